@@ -1,0 +1,19 @@
+# Any folder's DIR/NAME.proto becomes DIR/NAME.pb-c.[ch] in the build tree. List both outputs in
+# nodist_*_SOURCES, BUILT_SOURCES and CLEANFILES, and the schema in EXTRA_DIST.
+%.pb-c.c %.pb-c.h: %.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(top_srcdir) --c_out=$(top_builddir) $(top_srcdir)/$*.proto
+
+proto_generated = \
+	%D%/types.pb-c.c %D%/types.pb-c.h %D%/namenode.pb-c.c %D%/namenode.pb-c.h \
+	%D%/cluster.pb-c.c %D%/cluster.pb-c.h %D%/datanode.pb-c.c %D%/datanode.pb-c.h
+BUILT_SOURCES += $(proto_generated)
+CLEANFILES += $(proto_generated)
+EXTRA_DIST += %D%/types.proto %D%/namenode.proto %D%/cluster.proto %D%/datanode.proto
+
+noinst_LTLIBRARIES += %D%/libproto.la
+nodist_proto_libproto_la_SOURCES = $(proto_generated)
+proto_libproto_la_SOURCES = \
+	%D%/arena.h
+proto_libproto_la_LIBADD = $(BASE_LIBS)
+
+include proto/replica.mk
