@@ -1,0 +1,1 @@
+proto_libproto_la_SOURCES += %D%/leader.c %D%/leader.h
