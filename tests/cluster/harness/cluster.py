@@ -28,6 +28,16 @@ class Cluster:
     def locate(self, path):
         return json.loads(self.ashlar("locate", "--json", path).stdout)
 
+    def last_extent(self, path, size):
+        """Wait until the cluster has that much of a file being written, and say where it ends."""
+
+        def committed():
+            result = self.ashlar("locate", "--json", path, status=None)
+            extents = json.loads(result.stdout) if result.returncode == 0 else []
+            return [e for e in extents if e["offset"] + e["length"] >= size]
+
+        return wait_until(committed, f"{size} bytes of {path} are committed")[-1]
+
     def datanodes(self, state):
         return {n["name"] for n in self.status().get("datanodes", []) if n["state"] == state}
 
@@ -110,6 +120,11 @@ class LocalCluster(Cluster):
         run(*self.command, "local", "down", self.path)
         for process in self.nodes.values():
             process.wait()
+
+    def address(self, name):
+        """The HOST:PORT that a daemon listens on."""
+        argv = self.nodes[name].argv
+        return argv[argv.index("--listen") + 1]
 
     def log_path(self, name):
         own = self.path / "log" / f"{name}.log"

@@ -1,7 +1,9 @@
 """One test's folder, with every process and mount in it, and the duty to leave none behind."""
 
+import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -28,6 +30,12 @@ class Workspace:
         path.mkdir(parents=True, exist_ok=True)
         path.chmod(mode)
         return path
+
+    def unused_address(self):
+        """A loopback HOST:PORT on which nothing listens, on an address that no other test takes."""
+        host = socket.inet_ntoa((127 << 24 | 1 << 23 | os.getpid()).to_bytes(4))
+        with socket.create_server((host, 0)) as probe:
+            return f"{host}:{probe.getsockname()[1]}"
 
     def log_path(self, name):
         return self.path / "log" / f"{name}.log"
