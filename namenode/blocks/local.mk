@@ -6,4 +6,4 @@ EXTRA_DIST += %D%/block.proto
 noinst_LTLIBRARIES += %D%/libblocks.la
 nodist_namenode_blocks_libblocks_la_SOURCES = $(blocks_generated)
 namenode_blocks_libblocks_la_SOURCES = \
-	%D%/manager.h %D%/table.h
+	%D%/history.c %D%/manager.h %D%/record.c %D%/table.c %D%/table.h %D%/table_private.h

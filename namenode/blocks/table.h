@@ -102,6 +102,9 @@ uint32_t block_wanted(const Block *block, uint32_t cluster_replication);
 /* NULL if the node has none. */
 const BlockReplica *block_replica(const Block *block, uint32_t node);
 
+/* Whether a change puts the block on compaction's list. Either may be NULL, as for an observer. */
+bool block_needs_review(const Block *before, const Block *after);
+
 bool block_table_get(BlockTable *table, uint64_t block_id, Block *block);
 
 /* The lowest id above `after`, or 0: of any block, of those on a node, and of those that were
