@@ -1,5 +1,6 @@
 /* files.h - whole reads and writes, and durable replacement of small files.
- * Everything here blocks, resumes after EINTR and short transfers, and returns -errno on failure. */
+ * Everything here blocks, resumes after EINTR and short transfers, and returns -errno on failure.
+ */
 #pragma once
 
 #include <glib.h>
@@ -22,6 +23,19 @@ int files_pwrite(int fd, const void *bytes, size_t size, off_t offset);
 int files_pwritev(int fd, const struct iovec *parts, int count, off_t offset);
 
 size_t files_iov_bytes(const struct iovec *parts, int count);
+
+/* A position in a list of buffers, for resuming after a short transfer. */
+typedef struct {
+    const struct iovec *parts;
+    int count;
+    size_t skip; /* Bytes of parts[0] that are done. */
+} IovCursor;
+
+/* Moves past `size` bytes and any empty buffers. Returns how many buffers are left. */
+int files_iov_advance(IovCursor *cursor, size_t size);
+
+/* Describes what is left in at most `capacity` entries, and returns how many. */
+int files_iov_peek(const IovCursor *cursor, struct iovec *window, int capacity);
 
 /* Reads a file of at most max_bytes (else EFBIG), adding a NUL. `size` may be NULL. */
 int files_load(const char *path, size_t max_bytes, char **contents, size_t *size, GError **error);

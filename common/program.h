@@ -16,10 +16,10 @@ void program_parse(int *argc, char ***argv, const char *operands, const char *su
 
 /* The -c/--config row of an option table. `variable` is a char **. */
 #define PROGRAM_CONFIG_OPTION(variable)                                                            \
-    {                                                                                              \
-        "config", 'c', 0, G_OPTION_ARG_FILENAME, variable,                                         \
-            "Configuration folder (default: $ASHLAR_CONFIG, then /etc/ashlar)", "CONF"             \
-    }
+    {"config", 'c',                                                                                \
+     0,        G_OPTION_ARG_FILENAME,                                                              \
+     variable, "Configuration folder (default: $ASHLAR_CONFIG, then /etc/ashlar)",                 \
+     "CONF"}
 
 /* `option` if it is not NULL, else $ASHLAR_CONFIG, else /etc/ashlar. */
 const char *program_config_dir(const char *option);

@@ -4,7 +4,8 @@
  * Deadlines are absolute (clock.h). Nothing here raises SIGPIPE or returns EINTR.
  * Errors: -ETIMEDOUT; -ECONNRESET if the peer has gone; -ESHUTDOWN after conn_shutdown(); those
  * of tls.h for a peer that breaks the protocol. Unless a call says otherwise, an error breaks the
- * connection: it wakes every other call, and all later ones fail alike.
+ * connection: it wakes every other call, and all later ones fail alike. Frames that a peer sent
+ * before it went can still be received.
  * Ownership: the Config must outlive the Conn. */
 #pragma once
 
@@ -12,17 +13,12 @@
 #include "common/clock.h"
 #include "proto/frame.h"
 #include "proto/pki.h"
+#include "proto/socket.h"
 
 #include <stdbool.h>
 #include <sys/uio.h>
 
 typedef struct Conn Conn;
-
-/* Return a listening socket or -errno. A Unix socket's name is in the abstract namespace and has
- * at most 107 bytes. Port 0 takes any free port; conn_listen_address() says which. */
-int conn_listen(const Address *address, GError **error);
-int conn_listen_unix(const char *name, GError **error);
-void conn_listen_address(int listen_fd, Address *address);
 
 /* Waits for a caller. Returns 0, -ESHUTDOWN once another thread has called
  * shutdown(listen_fd, SHUT_RDWR), or another -errno such as -EMFILE. Call conn_handshake() next,

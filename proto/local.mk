@@ -13,7 +13,10 @@ EXTRA_DIST += %D%/types.proto %D%/namenode.proto %D%/cluster.proto %D%/datanode.
 noinst_LTLIBRARIES += %D%/libproto.la
 nodist_proto_libproto_la_SOURCES = $(proto_generated)
 proto_libproto_la_SOURCES = \
-	%D%/arena.h
+	%D%/arena.c %D%/arena.h %D%/conn.c %D%/conn.h %D%/frame.c %D%/frame.h \
+	%D%/handshake.c %D%/handshake.h %D%/identity.c %D%/identity.h \
+	%D%/permission.c %D%/permission.h %D%/pki.c %D%/pki.h %D%/queue.c %D%/queue.h \
+	%D%/socket.c %D%/socket.h %D%/tls.c %D%/tls.h %D%/token.c %D%/token.h
 proto_libproto_la_LIBADD = $(BASE_LIBS)
 
 include proto/replica.mk

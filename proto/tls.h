@@ -33,6 +33,7 @@ void tls_set_local(Tls *tls);
 
 /* Whether frames with FRAME_RAW are accepted. They are not by default. Any thread. */
 void tls_allow_raw(Tls *tls, bool allow);
+bool tls_raw_allowed(const Tls *tls);
 
 /* Advances the handshake. Returns 1 when it is done, 0 if it needs input, or -errno: -EACCES if
  * either end refuses the other's certificate, otherwise -EPROTO. */
@@ -69,6 +70,9 @@ GBytes *tls_take_output(Tls *tls);
 
 /* Like tls_receive(), but stops before the data, all of which must be taken next. */
 int tls_receive_head(Tls *tls, Frame *frame, GError **error);
+
+/* How much of that data has not been taken yet. */
+size_t tls_data_left(const Tls *tls);
 
 /* Takes up to `size` bytes of the data. Returns how many, 0 if it needs input, or -errno. */
 ssize_t tls_receive_data(Tls *tls, void *buffer, size_t size, GError **error);
