@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdatomic.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 /* Where raw data may follow a header, whatever is read along with the header costs a copy. This
@@ -56,6 +57,7 @@ static int break_connection(Conn *conn, int result, const char *text)
         conn->failure_text = g_strdup(text != NULL ? text : g_strerror(-result));
         conn->failure = result;
         shutdown(conn->fd, SHUT_RDWR);
+        g_cond_broadcast(&conn->turn_free);
     }
     g_mutex_unlock(&conn->lock);
     return conn->failure;
@@ -132,7 +134,8 @@ void conn_allow_raw(Conn *conn, bool allow)
 /* One frame on its way out. */
 typedef struct {
     uint64_t deadline_ms;
-    int fd; /* To pass with the next byte sent, or -1. */
+    int fd;    /* To pass with the next byte sent, or -1. */
+    bool more; /* More follows at once, so TCP need not send a short packet. */
 } Outgoing;
 
 /* Returns how many bytes the kernel took, which is at least one, or -errno. */
@@ -150,7 +153,7 @@ static ssize_t write_some(Conn *conn, Outgoing *outgoing, struct iovec *parts, i
         message.msg_controllen = sizeof control;
     }
     for (;;) {
-        ssize_t sent = sendmsg(conn->fd, &message, MSG_NOSIGNAL);
+        ssize_t sent = sendmsg(conn->fd, &message, MSG_NOSIGNAL | (outgoing->more ? MSG_MORE : 0));
         if (sent >= 0) {
             outgoing->fd = -1;
             return sent;
@@ -216,7 +219,8 @@ static int encrypt_data(Conn *conn, Outgoing *outgoing, const struct iovec *data
 static int send_frame(Conn *conn, const Frame *frame, const ProtobufCMessage *message,
                       const struct iovec *data, int count, uint64_t deadline_ms)
 {
-    Outgoing outgoing = {deadline_ms, frame->flags & FRAME_DESCRIPTOR ? frame->fd : -1};
+    Outgoing outgoing = {.deadline_ms = deadline_ms,
+                         .fd = frame->flags & FRAME_DESCRIPTOR ? frame->fd : -1};
     bool raw = frame->flags & FRAME_RAW;
 
     g_assert(outgoing.fd < 0 || conn->is_unix);
@@ -230,21 +234,62 @@ static int send_frame(Conn *conn, const Frame *frame, const ProtobufCMessage *me
     return result < 0 ? result : flush(conn, &outgoing, data, raw ? count : 0);
 }
 
-static bool take_turn(Conn *conn, uint64_t deadline_ms)
+static int send_file_range(Conn *conn, int fd, off_t offset, size_t size, uint64_t deadline_ms)
+{
+    off_t end = offset + (off_t)size;
+    int result = 0;
+
+    while (result == 0 && offset < end) {
+        ssize_t sent = sendfile(conn->fd, fd, &offset, end - offset);
+
+        if (sent == 0) {
+            result = -EIO;
+        } else if (sent < 0) {
+            result = errno == EAGAIN ? socket_wait(conn->fd, POLLOUT, deadline_ms) : -errno;
+        }
+    }
+    return result;
+}
+
+static int send_file_frame(Conn *conn, const Frame *frame, int fd, off_t offset, size_t size,
+                           const struct iovec *trailer, uint64_t deadline_ms)
+{
+    Outgoing outgoing = {.deadline_ms = deadline_ms, .fd = -1, .more = size > 0};
+    int trailer_count = trailer != NULL;
+    int result;
+
+    g_assert((frame->flags & (FRAME_RAW | FRAME_DESCRIPTOR)) == FRAME_RAW);
+    size_t data_bytes = size + files_iov_bytes(trailer, trailer_count);
+    if ((result = tls_send_head(conn->tls, frame, NULL, data_bytes)) < 0 ||
+        (result = tls_send_end(conn->tls)) < 0 || (result = flush(conn, &outgoing, NULL, 0)) < 0 ||
+        (result = send_file_range(conn, fd, offset, size, deadline_ms)) < 0) {
+        return result;
+    }
+    outgoing.more = false;
+    return flush(conn, &outgoing, trailer, trailer_count);
+}
+
+/* Returns 0 if the caller may send, and must then call end_turn(); otherwise the failure. */
+static int take_turn(Conn *conn, uint64_t deadline_ms)
 {
     g_mutex_lock(&conn->lock);
     conn->waiting_senders++;
-    while (conn->sending && clock_cond_wait(&conn->turn_free, &conn->lock, deadline_ms)) {
+    while (conn->sending && conn->failure == 0 &&
+           clock_cond_wait(&conn->turn_free, &conn->lock, deadline_ms)) {
     }
     conn->waiting_senders--;
-    bool taken = !conn->sending;
-    conn->sending = true;
+    bool taken = !conn->sending && conn->failure == 0;
+    conn->sending |= taken;
     g_mutex_unlock(&conn->lock);
-    return taken;
+    return taken ? 0 : break_connection(conn, -ETIMEDOUT, NULL);
 }
 
-static void end_turn(Conn *conn)
+/* Takes the outcome of the send, and returns what its caller should see. */
+static int end_turn(Conn *conn, int result)
 {
+    if (result < 0 && result != -EMSGSIZE) {
+        result = break_connection(conn, result, NULL);
+    }
     g_mutex_lock(&conn->lock);
     conn->sending = false;
     /* GLib makes a system call to signal even when nobody waits. */
@@ -252,23 +297,29 @@ static void end_turn(Conn *conn)
         g_cond_signal(&conn->turn_free);
     }
     g_mutex_unlock(&conn->lock);
+    return result;
 }
 
 int conn_send(Conn *conn, const Frame *frame, const ProtobufCMessage *message,
               const struct iovec *data, int data_count, uint64_t deadline_ms)
 {
-    if (!take_turn(conn, deadline_ms)) {
-        return break_connection(conn, -ETIMEDOUT, NULL);
+    int result = take_turn(conn, deadline_ms);
+
+    if (result < 0) {
+        return result;
     }
-    int result = conn->failure;
-    if (result == 0) {
-        result = send_frame(conn, frame, message, data, data_count, deadline_ms);
+    return end_turn(conn, send_frame(conn, frame, message, data, data_count, deadline_ms));
+}
+
+int conn_send_file(Conn *conn, const Frame *frame, int fd, off_t offset, size_t size,
+                   const struct iovec *trailer, uint64_t deadline_ms)
+{
+    int result = take_turn(conn, deadline_ms);
+
+    if (result < 0) {
+        return result;
     }
-    if (result < 0 && result != -EMSGSIZE) {
-        result = break_connection(conn, result, NULL);
-    }
-    end_turn(conn);
-    return result;
+    return end_turn(conn, send_file_frame(conn, frame, fd, offset, size, trailer, deadline_ms));
 }
 
 /* A descriptor that this process had no room for is kept as -1, so that later ones stay in step. */
@@ -431,7 +482,7 @@ bool conn_has_input(Conn *conn)
 
 int conn_handshake(Conn *conn, uint64_t deadline_ms, GError **error)
 {
-    Outgoing outgoing = {deadline_ms, -1};
+    Outgoing outgoing = {.deadline_ms = deadline_ms, .fd = -1};
     g_autoptr(GError) refusal = NULL;
     int result = 0;
 

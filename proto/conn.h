@@ -58,6 +58,12 @@ void conn_allow_raw(Conn *conn, bool allow);
 int conn_send(Conn *conn, const Frame *frame, const ProtobufCMessage *message,
               const struct iovec *data, int data_count, uint64_t deadline_ms);
 
+/* Like conn_send() with FRAME_RAW, where the data is a range of a file, which is not copied, and
+ * then the one buffer `trailer`, if that is not NULL. A file that is too short is -EIO. Unlike
+ * the other calls it needs SIGPIPE to be ignored, as program_init() arranges. */
+int conn_send_file(Conn *conn, const Frame *frame, int fd, off_t offset, size_t size,
+                   const struct iovec *trailer, uint64_t deadline_ms);
+
 /* Receives a header and message, skipping any data left unread from the frame before. The message
  * stays valid until the next conn_receive(). frame->fd is -1 or the caller's to close.
  * -ETIMEDOUT loses nothing and leaves the connection usable; a deadline of 0 never waits. */

@@ -7,7 +7,7 @@
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 
-#define VERSION 1
+#define TOKEN_VERSION 1
 #define MAC_BYTES 16
 
 enum {
@@ -71,7 +71,7 @@ static void compute_mac(const TokenKey *key, const uint8_t *token, uint8_t mac[M
 void token_sign(const TokenKey *key, const TokenGrant *grant, uint64_t now_ms, uint64_t lifetime_ms,
                 uint8_t token[TOKEN_BYTES])
 {
-    token[AT_VERSION] = VERSION;
+    token[AT_VERSION] = TOKEN_VERSION;
     token[AT_MODE] = grant->mode;
     bytes_put_u64(token + AT_BLOCK, grant->block_id);
     bytes_put_u64(token + AT_OFFSET, grant->offset);
@@ -82,7 +82,7 @@ void token_sign(const TokenKey *key, const TokenGrant *grant, uint64_t now_ms, u
 
 bool token_peek(const uint8_t *token, size_t size, TokenGrant *grant, uint64_t *expiry_ms)
 {
-    if (size != TOKEN_BYTES || token[AT_VERSION] != VERSION) {
+    if (size != TOKEN_BYTES || token[AT_VERSION] != TOKEN_VERSION) {
         return false;
     }
     *grant = (TokenGrant){
@@ -111,7 +111,7 @@ int token_verify(const TokenKey *key, const uint8_t *token, size_t size, const T
     uint64_t expiry_ms;
 
     if (!token_peek(token, size, &granted, &expiry_ms)) {
-        return size > 0 && token[AT_VERSION] > VERSION ? -EPROTONOSUPPORT : -EACCES;
+        return size > 0 && token[AT_VERSION] > TOKEN_VERSION ? -EPROTONOSUPPORT : -EACCES;
     }
     compute_mac(key, token, mac);
     if (CRYPTO_memcmp(mac, token + AT_MAC, MAC_BYTES) != 0 || !covers(&granted, wanted)) {
