@@ -34,5 +34,5 @@ AS_IF([test -n "$with_sanitizer" && test "$with_sanitizer" != no],
 AC_SUBST([CHECK_CFLAGS])
 
 AC_CONFIG_HEADERS([build-config.h])
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile client/ashlar.pc])
 AC_OUTPUT

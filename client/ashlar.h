@@ -26,7 +26,7 @@ typedef struct Ashlar Ashlar;
 typedef struct AshlarFile AshlarFile;
 
 /* Who makes a call. New files belong to uid and gid. A `user` identity is always itself, whatever
- * is given here. NULL stands for the calling process. */
+ * is given here. NULL stands for the calling process, with a umask of 022. */
 typedef struct {
     uint32_t uid;
     uint32_t gid;
@@ -72,7 +72,8 @@ typedef struct {
     const char *namenodes; /* HOST[:PORT],... in place of the folder's; may be NULL */
     uint64_t timeout_ms;   /* to reach a leader; 0 for the folder's mount_timeout */
     bool write_behind;     /* close, mkdir and unlink return before they are durable */
-    /* Both may be NULL. They run on the library's threads, and must not block or call into it. */
+    /* Both may be NULL. They run on any thread, and must not block or call into the library, except
+     * for ashlar_recall_done(). */
     void (*recall)(void *data, AshlarRecall *recall);
     void (*notice)(void *data, const char *text); /* something worth a line in a log */
     void *data;
