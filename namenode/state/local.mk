@@ -1,0 +1,14 @@
+state_generated = %D%/operation.pb-c.c %D%/operation.pb-c.h
+BUILT_SOURCES += $(state_generated)
+CLEANFILES += $(state_generated)
+EXTRA_DIST += %D%/operation.proto
+
+noinst_LTLIBRARIES += %D%/libstate.la
+nodist_namenode_state_libstate_la_SOURCES = $(state_generated)
+namenode_state_libstate_la_SOURCES = \
+	%D%/access.c %D%/access.h %D%/attributes.c %D%/attributes.h %D%/content.c %D%/content.h \
+	%D%/directory.c %D%/directory.h %D%/extents.c %D%/extents.h %D%/inode.c %D%/inode.h \
+	%D%/locks.c %D%/locks.h %D%/namespace.c %D%/namespace.h %D%/orphan.c %D%/orphan.h \
+	%D%/reads.c %D%/request.c %D%/request.h %D%/session.c %D%/session.h %D%/state.c %D%/state.h \
+	%D%/store.c %D%/store.h %D%/tables.h %D%/varint.h %D%/xattr.c %D%/xattr.h
+namenode_state_libstate_la_LIBADD = $(LMDB_LIBS) $(BASE_LIBS)

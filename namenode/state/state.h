@@ -34,9 +34,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(State, state_close)
 Store *state_store(State *state);
 BlockTable *state_blocks(State *state);
 
-/* Applies one operation of the entry at `index` and `term`. The outcome lives in the arena. */
+/* Applies one operation of the entry at `index`. The outcome lives in the arena. */
 Ash__Outcome *state_apply(State *state, const Ash__Operation *operation, uint64_t index,
-                          uint64_t term, Arena *arena);
+                          Arena *arena);
 
 /* ---- Reads for clients. Each returns 0 or -errno, -ESTALE for an inode that is gone, and appends
  * to the reply, with arena_append(), what namenode.proto promises for that request. Leases,
