@@ -34,7 +34,7 @@ void pool_notice(Pool *pool, const char *format, ...) G_GNUC_PRINTF(2, 3);
 Conn *pool_connect(Pool *pool, uint32_t id, uint64_t deadline_ms, GError **error);
 
 /* Keep a connection that has no request outstanding. Any other is for conn_free(). */
-void pool_release(Pool *pool, uint32_t id, Conn *conn);
+void pool_release(Pool *pool, Conn *conn);
 
 /* The frame flags for block data on this connection. */
 uint8_t pool_data_flags(const Pool *pool, const Conn *conn);
@@ -45,8 +45,11 @@ bool pool_is_trusted(const Pool *pool);
 NodeHealth pool_health(Pool *pool, uint32_t id);
 void pool_answered(Pool *pool, uint32_t id, uint64_t elapsed_ms);
 
-/* The node failed or was slow: it is a suspect for a while. Gives notice if it was not one. */
+/* A write failed there: the node is a suspect for a while. Gives notice if it was not one. */
 void pool_blame(Pool *pool, uint32_t id, const char *reason);
+
+/* A read failed or was slow there: the node is read last for a while. Gives notice likewise. */
+void pool_shun(Pool *pool, uint32_t id, const char *reason);
 
 /* The present suspects, the most recent first. Returns how many. */
 size_t pool_suspects(Pool *pool, uint32_t *ids, size_t capacity);

@@ -8,7 +8,8 @@
 
 typedef struct Reader Reader;
 
-/* A counted, unchanging copy of an Ash__Location. It is small: a listing makes one for each file. */
+/* A counted, unchanging copy of an Ash__Location. It is small: a listing makes one for each file.
+ */
 typedef struct Source Source;
 
 Reader *reader_new(Session *session, Pool *pool);

@@ -45,12 +45,12 @@ uint8_t *piece_extend(Piece *piece, size_t bytes);
 uint8_t *piece_data(const Piece *piece);
 size_t piece_length(const Piece *piece);
 
-/* Submit to the pack. A small piece may wait to travel with its sync. */
+/* Submit a piece that is not empty to the pack. A small piece may wait to travel with its sync. */
 void writer_pack(Writer *writer, Piece *piece);
 
 Stream *stream_new(Writer *writer, uint32_t replication);
 
-/* Submit, and start sending. With `cut`, the piece begins a new block. */
+/* Submit likewise, and start sending. With `cut`, the piece begins a new block. */
 void stream_put(Stream *stream, Piece *piece, bool cut);
 
 /* No more will be put. Pieces already in it still get written. */

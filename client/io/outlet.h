@@ -1,0 +1,54 @@
+/* outlet.h - the connections over which one block is written: one to the head of a chain, or one to
+ * each replica.
+ * Errors: -errno, and the Fault is filled in. After one, the outlet is only to be freed.
+ * Threading: one thread at a time, except for outlet_watch(). */
+#pragma once
+
+#include "client/io/pool.h"
+#include "proto/namenode.pb-c.h"
+
+#include <poll.h>
+
+#define OUTLET_MAX_WATCHED SETTINGS_MAX_REPLICATION
+
+typedef struct Outlet Outlet;
+
+typedef struct {
+    int code;      /* a positive errno */
+    uint32_t node; /* to blame; 0 if it could be any of a chain */
+    bool hung_up;  /* a connection ended, which a node that merely restarted also causes */
+    char text[200];
+} Fault;
+
+/* What every replica has confirmed. */
+typedef struct {
+    uint64_t synced_bytes;
+    uint64_t room_end; /* the length that the block can reach */
+    bool awaited;      /* some answer is still to come */
+} Progress;
+
+typedef struct {
+    const struct iovec *parts; /* whole chunks each */
+    size_t part_count;
+    bool sync;
+    bool finish;
+} Shipment;
+
+/* Create the replicas and wait until they exist. No later step waits for a node for longer than
+ * patience_ms either. Returns NULL on a fault. */
+Outlet *outlet_open(Pool *pool, const Ash__Allocation *allocation, bool chain, uint64_t patience_ms,
+                    Fault *fault);
+
+/* Connections go back to the pool if the block was finished and every answer has come. */
+void outlet_free(Outlet *outlet);
+
+/* Append, without waiting for an answer. */
+int outlet_send(Outlet *outlet, const Shipment *shipment, Fault *fault);
+
+/* Take the answers that arrive by the deadline. Those that are merely late are no fault. */
+int outlet_collect(Outlet *outlet, uint64_t deadline_ms, Fault *fault);
+
+Progress outlet_progress(const Outlet *outlet);
+
+/* Fill up to OUTLET_MAX_WATCHED entries that poll for an answer or a hang-up. Returns how many. */
+size_t outlet_watch(const Outlet *outlet, struct pollfd *watched);

@@ -1,0 +1,228 @@
+#include "client/io/pool.h"
+
+#include "common/error.h"
+#include "proto/arena.h"
+#include "proto/dialer.h"
+
+typedef struct {
+    const Ash__Node *node;
+    const char *host;
+    NodeHealth health;
+} Member;
+
+struct Pool {
+    Dialer *dialer;
+    bool trusted;
+    PoolNotice notice;
+    void *data;
+
+    GMutex lock;
+    GHashTable *members; /* by id */
+    Arena *arena;        /* the members, and what they were before a node moved */
+};
+
+Pool *pool_new(const Config *config, const Settings *cluster_settings, PoolNotice notice,
+               void *data)
+{
+    Pool *pool = g_new(Pool, 1);
+
+    *pool = (Pool){
+        .dialer = dialer_new(config, cluster_settings->wire, NULL),
+        .trusted = identity_is_trusted(&config->identity),
+        .notice = notice,
+        .data = data,
+        .members = g_hash_table_new(NULL, NULL),
+        .arena = arena_new(),
+    };
+    g_mutex_init(&pool->lock);
+    return pool;
+}
+
+void pool_free(Pool *pool)
+{
+    dialer_free(pool->dialer);
+    g_hash_table_unref(pool->members);
+    arena_free(pool->arena);
+    g_mutex_clear(&pool->lock);
+    g_free(pool);
+}
+
+/* An unknown id gets a member too, without a node. */
+static Member *member_of(Pool *pool, uint32_t id)
+{
+    Member *member = g_hash_table_lookup(pool->members, GUINT_TO_POINTER(id));
+
+    if (member == NULL) {
+        member = arena_array(pool->arena, Member, 1);
+        member->health.id = id;
+        g_hash_table_insert(pool->members, GUINT_TO_POINTER(id), member);
+    }
+    return member;
+}
+
+static void describe(Arena *arena, Member *member, const Ash__Node *given)
+{
+    Ash__Node *node = arena_message(arena, &ash__node__descriptor);
+    Address address;
+
+    node->id = given->id;
+    node->name = arena_string(arena, given->name);
+    node->address = arena_string(arena, given->address);
+    member->node = node;
+    member->host = address_parse(node->address, DATANODE_PORT, &address, NULL) == 0
+                       ? arena_string(arena, address.host)
+                       : node->address;
+}
+
+void pool_learn(Pool *pool, Ash__Node *const *nodes, size_t count)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+
+    for (size_t i = 0; i < count; i++) {
+        Member *member = member_of(pool, nodes[i]->id);
+
+        if (member->node == NULL || !g_str_equal(member->node->address, nodes[i]->address)) {
+            describe(pool->arena, member, nodes[i]);
+        }
+    }
+}
+
+const Ash__Node *pool_node(Pool *pool, uint32_t id)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+
+    return member_of(pool, id)->node;
+}
+
+const char *pool_node_name(Pool *pool, uint32_t id)
+{
+    const Ash__Node *node = pool_node(pool, id);
+
+    return node != NULL ? node->name : NULL;
+}
+
+const char *pool_node_host(Pool *pool, uint32_t id)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+
+    return member_of(pool, id)->host;
+}
+
+void pool_notice(Pool *pool, const char *format, ...)
+{
+    va_list arguments;
+
+    if (pool->notice == NULL) {
+        return;
+    }
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    pool->notice(pool->data, text);
+}
+
+Conn *pool_connect(Pool *pool, uint32_t id, uint64_t deadline_ms, GError **error)
+{
+    const Ash__Node *node = pool_node(pool, id);
+
+    if (node == NULL) {
+        error_set(error, EPROTO, "the NameNode gave no address for DataNode %u", id);
+        return NULL;
+    }
+    Conn *conn = dialer_connect(pool->dialer, node, deadline_ms, error);
+
+    if (conn != NULL) {
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+
+        member_of(pool, id)->health.same_host = conn_is_unix(conn);
+    }
+    return conn;
+}
+
+void pool_release(Pool *pool, Conn *conn)
+{
+    dialer_release(pool->dialer, conn);
+}
+
+uint8_t pool_data_flags(const Pool *pool, const Conn *conn)
+{
+    return dialer_data_flags(pool->dialer, conn);
+}
+
+bool pool_is_trusted(const Pool *pool)
+{
+    return pool->trusted;
+}
+
+NodeHealth pool_health(Pool *pool, uint32_t id)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+
+    return member_of(pool, id)->health;
+}
+
+void pool_answered(Pool *pool, uint32_t id, uint64_t elapsed_ms)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+
+    health_answered(&member_of(pool, id)->health, elapsed_ms);
+}
+
+static void penalise(Pool *pool, uint32_t id, bool writing, const char *reason)
+{
+    g_mutex_lock(&pool->lock);
+    Member *member = member_of(pool, id);
+    const Ash__Node *node = member->node;
+    bool is_news =
+        penalty_impose(writing ? &member->health.suspect : &member->health.shunned, clock_now_ms());
+    g_mutex_unlock(&pool->lock);
+
+    if (is_news && node != NULL) {
+        pool_notice(pool, "%s DataNode %s failed, so others come first for a while: %s",
+                    writing ? "writing to" : "reading from", node->name, reason);
+    }
+}
+
+void pool_blame(Pool *pool, uint32_t id, const char *reason)
+{
+    penalise(pool, id, true, reason);
+}
+
+void pool_shun(Pool *pool, uint32_t id, const char *reason)
+{
+    penalise(pool, id, false, reason);
+}
+
+static int most_recent_first(const void *a, const void *b)
+{
+    uint64_t first_ms = ((const NodeHealth *)a)->suspect.failed_ms;
+    uint64_t second_ms = ((const NodeHealth *)b)->suspect.failed_ms;
+
+    return (first_ms < second_ms) - (first_ms > second_ms);
+}
+
+size_t pool_suspects(Pool *pool, uint32_t *ids, size_t capacity)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+    g_autoptr(GArray) suspects = g_array_new(FALSE, FALSE, sizeof(NodeHealth));
+    uint64_t now_ms = clock_now_ms();
+    GHashTableIter iter;
+    void *value;
+
+    g_hash_table_iter_init(&iter, pool->members);
+    while (g_hash_table_iter_next(&iter, NULL, &value)) {
+        const Member *member = value;
+
+        if (penalty_runs(&member->health.suspect, now_ms)) {
+            g_array_append_val(suspects, member->health);
+        }
+    }
+    g_array_sort(suspects, most_recent_first);
+
+    size_t count = MIN(suspects->len, capacity);
+
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = g_array_index(suspects, NodeHealth, i).id;
+    }
+    return count;
+}
