@@ -1,5 +1,3 @@
-/* The id of each Write is the block's length after it, so an answer says what its room counts from.
- */
 #include "client/io/outlet.h"
 
 #include "proto/datanode.pb-c.h"
@@ -77,13 +75,15 @@ static int link_answered(const Outlet *outlet, Link *link, const Frame *frame, F
     uint64_t room_bytes = chunk_floor(reply->room_bytes);
 
     ash__write_reply__free_unpacked(reply, NULL);
-    if (link->owed == 0 || frame->id > outlet->length || synced_bytes > outlet->length) {
+    if (link->owed == 0 || synced_bytes > outlet->length) {
         return fault_set(fault, EPROTO, link->node, "it confirmed what was never sent");
     }
     link->owed--;
     link->due_ms = clock_deadline(outlet->patience_ms);
     link->synced_bytes = MAX(link->synced_bytes, synced_bytes);
-    link->room_end = frame->id + MIN(room_bytes, outlet->limit_bytes - frame->id);
+    /* The node may have taken anything up to the present length before it measured its room. To
+     * assume less would cut blocks short; an earlier and lower figure is the more exact. */
+    link->room_end = MIN(link->room_end, outlet->length + MIN(room_bytes, outlet->limit_bytes));
     return 0;
 }
 
@@ -128,7 +128,7 @@ static int send_write(Outlet *outlet, Ash__Write *write, Packet *packet, Fault *
     }
     for (size_t i = 0; i < outlet->link_count; i++) {
         Link *link = &outlet->links[i];
-        Frame frame = {.op = ASH__OP__OP_WRITE, .id = outlet->length};
+        Frame frame = {.op = ASH__OP__OP_WRITE};
 
         if (packet->data_bytes > 0) {
             frame.flags = pool_data_flags(outlet->pool, link->conn);
@@ -194,7 +194,8 @@ static int connect_links(Outlet *outlet, const uint32_t *nodes, size_t count, Fa
         if (conn == NULL) {
             return fault_set(fault, error->code, nodes[i], error->message);
         }
-        outlet->links[outlet->link_count++] = (Link){.node = nodes[i], .conn = conn};
+        outlet->links[outlet->link_count++] =
+            (Link){.node = nodes[i], .conn = conn, .room_end = outlet->limit_bytes};
     }
     return 0;
 }
