@@ -65,10 +65,10 @@ static bool serve(Lane *lane, Block *block, uint64_t deadline_ms)
     BlockView before = block->view;
 
     g_mutex_unlock(&lane->writer->lock);
-    int status = sends ? outlet_send(block->outlet, &batch.shipment, &fault) : 0;
+    int status = sends ? sink_send(block->sink, &batch.shipment, &fault) : 0;
 
     if (status == 0) {
-        status = outlet_collect(block->outlet, deadline_ms, &fault);
+        status = sink_collect(block->sink, deadline_ms, &fault);
     }
     g_mutex_lock(&lane->writer->lock);
 
@@ -83,7 +83,7 @@ static bool serve(Lane *lane, Block *block, uint64_t deadline_ms)
     if (sends) {
         block->view.traffic_ms = clock_now_ms();
     }
-    lane_confirm(lane, block, outlet_progress(block->outlet));
+    lane_confirm(lane, block, sink_progress(block->sink));
 
     bool changed = sends || before.awaited != block->view.awaited ||
                    before.synced_bytes != block->view.synced_bytes;
@@ -131,7 +131,7 @@ static bool step(Lane *lane)
  */
 static void sleep_until_needed(Lane *lane)
 {
-    struct pollfd watched[1 + LANE_MAX_BLOCKS * OUTLET_MAX_WATCHED];
+    struct pollfd watched[1 + LANE_MAX_BLOCKS * SINK_MAX_WATCHED];
     size_t count = 0;
     int retry_in_ms = clock_remaining_ms(lane->retry_ms);
     eventfd_t wakes;
@@ -141,7 +141,7 @@ static void sleep_until_needed(Lane *lane)
         const Block *block = lane->blocks->pdata[i];
 
         if (block->view.awaited || !lane->view.is_pack) {
-            count += outlet_watch(block->outlet, watched + count);
+            count += sink_watch(block->sink, watched + count);
         }
     }
     g_mutex_unlock(&lane->writer->lock);

@@ -136,7 +136,7 @@ static void report(Fetcher *fetcher, uint64_t block, uint32_t node, int status)
     request.bad_replica = &body;
     call_free(session_start(fetcher->session, ASH__OP__OP_BAD_REPLICA, &request, NULL, NULL));
     if (is_damage(status)) {
-        pool_notice(fetcher->pool, "the replica of block %" PRIu64 " on DataNode %s is damaged",
+        pool_notice(fetcher->pool, "the replica of block %016" PRIx64 " on DataNode %s is damaged",
                     block, pool_node_name(fetcher->pool, node));
     }
 }

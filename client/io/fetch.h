@@ -2,7 +2,7 @@
  * Threading: any thread. The fetches block. */
 #pragma once
 
-#include "client/io/cache.h"
+#include "client/io/stash.h"
 
 typedef struct Fetcher Fetcher;
 

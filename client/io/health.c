@@ -30,7 +30,6 @@ bool penalty_runs(const Penalty *penalty, uint64_t now_ms)
 
 bool penalty_impose(Penalty *penalty, uint64_t now_ms)
 {
-    penalty->failed_ms = now_ms;
     if (penalty_runs(penalty, now_ms)) {
         return false;
     }

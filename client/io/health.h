@@ -12,7 +12,6 @@
 typedef struct {
     uint64_t until_ms;
     uint64_t length_ms;
-    uint64_t failed_ms; /* the latest failure */
 } Penalty;
 
 /* Reads give up on a node much sooner than writes do, so they keep a penalty of their own: one

@@ -42,7 +42,7 @@ const BlockView *block_view(const Block *block)
 /* Sealing waits for the last piece, because it makes the NameNode refuse later commits. */
 static void block_collect(Writer *writer, Block *block)
 {
-    if (block->outlet == NULL && block->piece_count == 0) {
+    if (block->sink == NULL && block->piece_count == 0) {
         writer_seal(writer, block->id);
         g_free(block);
     }
@@ -211,7 +211,7 @@ void lane_close_block(Lane *lane, Block *block)
     }
     stop_filling(lane, block);
     g_ptr_array_remove(lane->blocks, block);
-    g_clear_pointer(&block->outlet, outlet_free);
+    g_clear_pointer(&block->sink, sink_free);
     block_collect(lane->writer, block);
 }
 

@@ -13,8 +13,8 @@
 
 #include "client/io/buffers.h"
 #include "client/io/janitor.h"
-#include "client/io/outlet.h"
 #include "client/io/plan.h"
+#include "client/io/sink.h"
 #include "client/io/writer.h"
 
 /* Being filled, ready to follow, and finishing. At this bound no further one is opened. */
@@ -44,7 +44,7 @@ struct Writer {
 
 typedef struct {
     uint64_t id;
-    Outlet *outlet; /* NULL once it is finished or given up */
+    Sink *sink; /* NULL once it is finished or given up */
     BlockView view;
     bool chain;
     bool finishing; /* takes no more pieces */
@@ -78,7 +78,7 @@ struct Stream {
     uint64_t demand_bytes;  /* the room that a write is waiting for */
     GCond changed;
 
-    GPtrArray *blocks; /* all with an outlet, oldest first */
+    GPtrArray *blocks; /* all with a sink, oldest first */
     Block *current;
     Block *next;
     uint64_t checked_ms; /* when they were last polled for a hang-up */

@@ -20,49 +20,44 @@ static Order order_for(Lane *lane)
     }
     return (Order){
         .replication = lane->replication,
-        .chain = !lane->view.is_pack && !lane->fan_out,
+        .chain = !lane->view.is_pack && !lane->fan_out && lane->timeouts == 0,
         .patience_ms =
             health_write_patience_ms(lane->timeouts, lane->writer->settings->io_timeout_ms),
     };
 }
 
-/* Avoids as many suspects as the cluster can spare, and the oldest suspicion goes first. This waits
- * for the answer however long it takes, since a block that nobody heard of would never be sealed.
- */
+/* Waits however long it takes, since a block that nobody heard of would never be sealed. */
 static int allocate(Writer *writer, uint32_t replication, Call **call)
 {
     const Wait wait = {.deadline_ms = DEADLINE_NEVER, .interrupted = &writer->stopping};
     uint32_t avoid[AVOID_MAX];
     Ash__Allocate body = ASH__ALLOCATE__INIT;
     Ash__Request request = ASH__REQUEST__INIT;
-    int status;
 
     body.replication = replication;
     body.avoid = avoid;
     body.n_avoid = pool_suspects(writer->pool, avoid, AVOID_MAX);
     request.body_case = ASH__REQUEST__BODY_ALLOCATE;
     request.allocate = &body;
-    do {
-        g_clear_pointer(call, call_free);
-        *call = session_start(writer->session, ASH__OP__OP_ALLOCATE, &request, NULL, NULL);
-        status = call_wait(*call, &wait);
-    } while ((status == -ENOSPC || status == -ASH__STATUS__STATUS_NO_NODES) && body.n_avoid-- > 0);
+    *call = session_start(writer->session, ASH__OP__OP_ALLOCATE, &request, NULL, NULL);
+
+    int status = call_wait(*call, &wait);
 
     return status == 0 && call_reply(*call)->allocation == NULL ? -EPROTO : status;
 }
 
-static void adopt(Lane *lane, const Ash__Allocation *allocation, Outlet *outlet, bool chain)
+static void adopt(Lane *lane, const Ash__Allocation *allocation, Sink *sink, bool chain)
 {
     Block *block = g_new(Block, 1);
     uint64_t now_ms = clock_now_ms();
 
     *block = (Block){
         .id = allocation->block,
-        .outlet = outlet,
+        .sink = sink,
         .chain = chain,
         .view = {.opened_ms = now_ms, .traffic_ms = now_ms, .degraded = allocation->degraded},
     };
-    lane_confirm(lane, block, outlet_progress(outlet));
+    lane_confirm(lane, block, sink_progress(sink));
     g_ptr_array_add(lane->blocks, block);
     lane->next = block;
     lane->fan_out = false;
@@ -77,17 +72,16 @@ void opener_run(void *data, void *user_data)
     int status = allocate(writer, order.replication, &call);
     const Ash__Reply *reply = status == 0 ? call_reply(call) : NULL;
     Fault fault = {0};
-    Outlet *outlet = NULL;
+    Sink *sink = NULL;
 
     if (reply != NULL) {
         pool_learn(writer->pool, reply->nodes, reply->n_nodes);
-        outlet =
-            outlet_open(writer->pool, reply->allocation, order.chain, order.patience_ms, &fault);
+        sink = sink_open(writer->pool, reply->allocation, order.chain, order.patience_ms, &fault);
     }
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
 
-    if (outlet != NULL) {
-        adopt(lane, reply->allocation, outlet, order.chain);
+    if (sink != NULL) {
+        adopt(lane, reply->allocation, sink, order.chain);
     } else if (reply != NULL) {
         writer_seal(writer, reply->allocation->block);
         lane_fault(lane, &fault, order.chain);

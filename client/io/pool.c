@@ -193,36 +193,21 @@ void pool_shun(Pool *pool, uint32_t id, const char *reason)
     penalise(pool, id, false, reason);
 }
 
-static int most_recent_first(const void *a, const void *b)
-{
-    uint64_t first_ms = ((const NodeHealth *)a)->suspect.failed_ms;
-    uint64_t second_ms = ((const NodeHealth *)b)->suspect.failed_ms;
-
-    return (first_ms < second_ms) - (first_ms > second_ms);
-}
-
 size_t pool_suspects(Pool *pool, uint32_t *ids, size_t capacity)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
-    g_autoptr(GArray) suspects = g_array_new(FALSE, FALSE, sizeof(NodeHealth));
     uint64_t now_ms = clock_now_ms();
+    size_t count = 0;
     GHashTableIter iter;
     void *value;
 
     g_hash_table_iter_init(&iter, pool->members);
-    while (g_hash_table_iter_next(&iter, NULL, &value)) {
+    while (count < capacity && g_hash_table_iter_next(&iter, NULL, &value)) {
         const Member *member = value;
 
         if (penalty_runs(&member->health.suspect, now_ms)) {
-            g_array_append_val(suspects, member->health);
+            ids[count++] = member->health.id;
         }
-    }
-    g_array_sort(suspects, most_recent_first);
-
-    size_t count = MIN(suspects->len, capacity);
-
-    for (size_t i = 0; i < count; i++) {
-        ids[i] = g_array_index(suspects, NodeHealth, i).id;
     }
     return count;
 }

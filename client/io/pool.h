@@ -51,5 +51,5 @@ void pool_blame(Pool *pool, uint32_t id, const char *reason);
 /* A read failed or was slow there: the node is read last for a while. Gives notice likewise. */
 void pool_shun(Pool *pool, uint32_t id, const char *reason);
 
-/* The present suspects, the most recent first. Returns how many. */
+/* The present suspects. Returns how many. */
 size_t pool_suspects(Pool *pool, uint32_t *ids, size_t capacity);

@@ -13,7 +13,7 @@ struct Reader {
 
     GMutex lock;
     GCond fetched;
-    Cache *cache;
+    Stash *stash;
 };
 
 static void unit_done(void *data, Unit *unit, GBytes *bytes)
@@ -21,7 +21,7 @@ static void unit_done(void *data, Unit *unit, GBytes *bytes)
     Reader *reader = data;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reader->lock);
 
-    cache_fill(reader->cache, unit, bytes, clock_now_ms());
+    stash_fill(reader->stash, unit, bytes, clock_now_ms());
     g_cond_broadcast(&reader->fetched);
 }
 
@@ -41,7 +41,7 @@ static void work(void *data, void *user_data G_GNUC_UNUSED)
     Unit *units[PIPELINE_UNITS];
     size_t count;
 
-    while (!reader->stopping && (count = cache_claim(reader->cache, units, PIPELINE_UNITS)) > 0) {
+    while (!reader->stopping && (count = stash_claim(reader->stash, units, PIPELINE_UNITS)) > 0) {
         fetch_unlocked(reader, units, count, &wait);
     }
 }
@@ -51,7 +51,7 @@ static void tidy(void *data)
     Reader *reader = data;
 
     g_mutex_lock(&reader->lock);
-    cache_expire(reader->cache, clock_now_ms());
+    stash_expire(reader->stash, clock_now_ms());
     g_mutex_unlock(&reader->lock);
     fetcher_tidy(reader->fetcher);
 }
@@ -63,7 +63,7 @@ Reader *reader_new(Session *session, Pool *pool)
     g_mutex_init(&reader->lock);
     g_cond_init(&reader->fetched);
     reader->fetcher = fetcher_new(session, pool);
-    reader->cache = cache_new();
+    reader->stash = stash_new();
     reader->workers = g_thread_pool_new(work, NULL, WORKERS, FALSE, NULL);
     reader->janitor = janitor_new("ashlar-expire", tidy, reader);
     return reader;
@@ -74,7 +74,7 @@ void reader_free(Reader *reader)
     reader->stopping = true;
     g_thread_pool_free(reader->workers, TRUE, TRUE);
     janitor_free(reader->janitor);
-    cache_free(reader->cache);
+    stash_free(reader->stash);
     fetcher_free(reader->fetcher);
     g_cond_clear(&reader->fetched);
     g_mutex_clear(&reader->lock);
@@ -101,7 +101,7 @@ static Unit *queue_window(Reader *reader, Source *source, uint64_t offset)
         return NULL;
     }
     start = chunk_floor(start);
-    return cache_add(reader->cache, source, start, chunk_ceil(end) - start, clock_now_ms());
+    return stash_add(reader->stash, source, start, chunk_ceil(end) - start, clock_now_ms());
 }
 
 void reader_prefetch(Reader *reader, Source *source, uint64_t offset, size_t length)
@@ -124,12 +124,12 @@ static GBytes *read_cached(Reader *reader, Source *source, uint64_t offset, size
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&reader->lock);
     Unit *unit;
 
-    if (neighbours && cache_find(reader->cache, source->block, offset, length) == NULL) {
+    if (neighbours && stash_find(reader->stash, source->block, offset, length) == NULL) {
         queue_window(reader, source, offset);
     }
-    while ((unit = cache_find(reader->cache, source->block, offset, length)) != NULL) {
+    while ((unit = stash_find(reader->stash, source->block, offset, length)) != NULL) {
         if (unit->state == UNIT_READY) {
-            return cache_read(reader->cache, unit, offset, length, clock_now_ms());
+            return stash_read(reader->stash, unit, offset, length, clock_now_ms());
         }
         if (unit->state == UNIT_QUEUED) {
             unit->state = UNIT_FETCHING;

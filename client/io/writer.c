@@ -233,13 +233,13 @@ void writer_refused(Writer *writer, Piece *const *pieces, size_t count)
 /* Nobody reads from a pack between its syncs, so a node's death shows only here. */
 static bool has_hung_up(Lane *lane, const Block *block, uint64_t now_ms)
 {
-    struct pollfd watched[OUTLET_MAX_WATCHED];
+    struct pollfd watched[SINK_MAX_WATCHED];
 
     if (!lane->view.is_pack || block->view.awaited || lane->checked_ms == now_ms) {
         return false;
     }
     lane->checked_ms = now_ms;
-    return poll(watched, outlet_watch(block->outlet, watched), 0) > 0;
+    return poll(watched, sink_watch(block->sink, watched), 0) > 0;
 }
 
 static bool vouches(Lane *lane, Block *block, uint64_t now_ms)

@@ -1,7 +1,7 @@
-/* outlet.h - the connections over which one block is written: one to the head of a chain, or one to
+/* sink.h - the connections over which one block is written: one to the head of a chain, or one to
  * each replica.
- * Errors: -errno, and the Fault is filled in. After one, the outlet is only to be freed.
- * Threading: one thread at a time, except for outlet_watch(). */
+ * Errors: -errno, and the Fault is filled in. After one, the sink is only to be freed.
+ * Threading: one thread at a time, except for sink_watch(). */
 #pragma once
 
 #include "client/io/pool.h"
@@ -9,9 +9,9 @@
 
 #include <poll.h>
 
-#define OUTLET_MAX_WATCHED SETTINGS_MAX_REPLICATION
+#define SINK_MAX_WATCHED SETTINGS_MAX_REPLICATION
 
-typedef struct Outlet Outlet;
+typedef struct Sink Sink;
 
 typedef struct {
     int code;      /* a positive errno */
@@ -36,19 +36,19 @@ typedef struct {
 
 /* Create the replicas and wait until they exist. No later step waits for a node for longer than
  * patience_ms either. Returns NULL on a fault. */
-Outlet *outlet_open(Pool *pool, const Ash__Allocation *allocation, bool chain, uint64_t patience_ms,
-                    Fault *fault);
+Sink *sink_open(Pool *pool, const Ash__Allocation *allocation, bool chain, uint64_t patience_ms,
+                Fault *fault);
 
 /* Connections go back to the pool if the block was finished and every answer has come. */
-void outlet_free(Outlet *outlet);
+void sink_free(Sink *sink);
 
 /* Append, without waiting for an answer. */
-int outlet_send(Outlet *outlet, const Shipment *shipment, Fault *fault);
+int sink_send(Sink *sink, const Shipment *shipment, Fault *fault);
 
 /* Take the answers that arrive by the deadline. Those that are merely late are no fault. */
-int outlet_collect(Outlet *outlet, uint64_t deadline_ms, Fault *fault);
+int sink_collect(Sink *sink, uint64_t deadline_ms, Fault *fault);
 
-Progress outlet_progress(const Outlet *outlet);
+Progress sink_progress(const Sink *sink);
 
-/* Fill up to OUTLET_MAX_WATCHED entries that poll for an answer or a hang-up. Returns how many. */
-size_t outlet_watch(const Outlet *outlet, struct pollfd *watched);
+/* Fill up to SINK_MAX_WATCHED entries that poll for an answer or a hang-up. Returns how many. */
+size_t sink_watch(const Sink *sink, struct pollfd *watched);
