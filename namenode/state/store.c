@@ -4,6 +4,10 @@
  * instead of raising SIGBUS. LMDB never overwrites the pages of the last checkpoint, and switches
  * to the new one only after syncing it.
  *
+ * Every table starts with an anchor row that callers never see. LMDB does not reuse the page of an
+ * emptied table within a transaction, so without it a table that fills and empties with each
+ * request would cost a page of memory and of disk every time.
+ *
  * The table "store" holds the format version and the position. */
 #include "namenode/state/store.h"
 
@@ -23,6 +27,8 @@ enum {
     ROW_VERSION,
     ROW_POSITION
 };
+
+static const StoreKey anchor = {.size = 1}; /* A NUL, which sorts before any other key. */
 
 struct StoreTable {
     Store *store;
@@ -179,6 +185,9 @@ StoreTable *store_table(Store *store, const char *name)
         succeeded(store, mdb_dbi_open(store->txn, name, MDB_CREATE, &table->dbi))) {
         succeeded(store, mdb_cursor_open(store->txn, table->dbi, &table->cursor));
     }
+    if (!store_get(table, &anchor, NULL)) {
+        store_put(table, &anchor, NULL, 0);
+    }
     return table;
 }
 
@@ -316,7 +325,7 @@ uint64_t store_count(StoreTable *table)
     if (store->failure || !succeeded(store, mdb_stat(store->txn, table->dbi, &stat))) {
         return 0;
     }
-    return stat.ms_entries;
+    return stat.ms_entries - 1;
 }
 
 uint64_t store_get_number(StoreTable *table, const StoreKey *key)
@@ -348,8 +357,9 @@ void store_put_number(StoreTable *table, const StoreKey *key, uint64_t number)
 static bool shares_prefix(const StoreRow *row, const StoreKey *key, size_t prefix_numbers)
 {
     size_t size = prefix_numbers * sizeof(uint64_t);
+    bool is_anchor = row->key.size == anchor.size && row->key.data[0] == '\0';
 
-    return row->key.size >= size && memcmp(row->key.data, key->bytes, size) == 0;
+    return !is_anchor && row->key.size >= size && memcmp(row->key.data, key->bytes, size) == 0;
 }
 
 bool store_first(StoreTable *table, const StoreKey *key, size_t prefix_numbers, StoreRow *row)

@@ -21,7 +21,7 @@
 typedef struct Store Store;
 typedef struct StoreTable StoreTable; /* Lives as long as its store. */
 
-/* Numbers are big-endian in a key, so that rows sort by them. */
+/* Numbers are big-endian in a key, so that rows sort by them. A key is never empty or one NUL. */
 typedef struct {
     size_t size;
     uint8_t bytes[STORE_KEY_MAX_BYTES];

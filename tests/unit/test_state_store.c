@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -94,6 +95,18 @@ static void seeks_and_scans_stay_within_their_prefix(void **unused G_GNUC_UNUSED
     }
     assert_int_equal(seen, 1000);
     assert_int_equal(store_count(table), 2000);
+}
+
+static void a_table_that_keeps_emptying_does_not_grow_the_file(void **unused G_GNUC_UNUSED)
+{
+    StoreTable *table = store_table(state_store(fixture.state), "test");
+
+    for (uint64_t i = 0; i < 2000; i++) {
+        store_put_number(table, STORE_KEY(i), 1);
+        store_delete(table, STORE_KEY(i));
+    }
+    checkpoint();
+    assert_in_range(file_bytes(), 1, 1 << 20);
 }
 
 static void *copy_store(void *fd)
@@ -189,6 +202,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STATE_TEST(reopening_returns_to_the_last_checkpoint),
         STATE_TEST(seeks_and_scans_stay_within_their_prefix),
+        STATE_TEST(a_table_that_keeps_emptying_does_not_grow_the_file),
         STATE_TEST(a_copy_holds_the_last_checkpoint),
         STATE_TEST(a_checkpoint_without_room_loses_only_itself),
         STATE_TEST(a_malformed_row_fails_the_store_for_good),
