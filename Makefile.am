@@ -35,3 +35,4 @@ include cli/local.mk
 include tests/local.mk
 include man/local.mk
 include bench/local.mk
+EXTRA_DIST += README.md docs

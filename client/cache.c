@@ -449,7 +449,12 @@ void cache_recall(Cache *cache, const Ash__Recall *recall)
         Inode *dir = cache_peek(cache, recall->names[i]->dir);
 
         note_recall(find_watch(cache, recall->names[i]->dir));
-        if (dir != NULL) {
+        if (dir == NULL) {
+            continue;
+        }
+        if (recall->names[i]->name.len == 0) {
+            directory_forget_all(cache_names(cache, dir));
+        } else {
             directory_forget(cache_names(cache, dir),
                              cache_name_text(recall->names[i]->name, text));
         }

@@ -58,3 +58,13 @@ pkgconfig_DATA = %D%/ashlar.pc
 	-Wl,--version-script=$(srcdir)/%D%/libashlar.map
 EXTRA_%C%_libashlar_la_DEPENDENCIES = %D%/libashlar.map
 EXTRA_DIST += %D%/libashlar.map
+
+client_tests = tests/unit/test_cache tests/unit/test_directory tests/unit/test_meta \
+	tests/unit/test_rangemap tests/unit/test_readahead
+check_PROGRAMS += $(client_tests)
+TESTS += $(client_tests)
+tests_unit_test_cache_LDADD = $(client_libs) $(CMOCKA_LIBS)
+tests_unit_test_directory_LDADD = $(client_libs) $(CMOCKA_LIBS)
+tests_unit_test_meta_LDADD = $(client_libs) $(CMOCKA_LIBS)
+tests_unit_test_rangemap_LDADD = $(client_libs) $(CMOCKA_LIBS)
+tests_unit_test_readahead_LDADD = $(client_libs) $(CMOCKA_LIBS)
