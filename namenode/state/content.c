@@ -217,7 +217,7 @@ int content_clone(Apply *apply, const Ash__Clone *clone, uint64_t *done_bytes)
     if (status == 0) {
         status = load_file(apply, clone->to_ino, W_OK, &to);
     }
-    if (status < 0 || clone->from_offset >= from.size || clone->length == 0) {
+    if (status != 0 || clone->from_offset >= from.size || clone->length == 0) {
         return status;
     }
     uint64_t length = MIN(clone->length, from.size - clone->from_offset);
