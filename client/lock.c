@@ -130,10 +130,11 @@ int ashlar_lock(AshlarFile *file, const AshlarCaller *caller, const AshlarLock *
     if (inode->unborn || lock->type == F_RDLCK) {
         result = op_settle(&op, inode);
     }
+    bool converts = lock->flock && find_owner(inode, lock) >= 0;
     while (result == 0) {
         add_owner(inode, lock);
         op.wait = wait_begin(op.fs->settings->io_timeout_ms, op.wait.interrupted);
-        result = ask(&op, inode, lock, false, wait, &conflict);
+        result = ask(&op, inode, lock, false, wait && !converts, &conflict);
         if (result < 0) {
             break; /* It may yet be granted, so the owner stays for close() to unlock. */
         }
@@ -142,7 +143,18 @@ int ashlar_lock(AshlarFile *file, const AshlarCaller *caller, const AshlarLock *
             /* So that ashlar_take_changed() knows what the last holder wrote. */
             return op_refresh(&op, inode);
         }
-        result = !wait ? -EAGAIN : op.wait.interrupted != NULL && *op.wait.interrupted ? -EINTR : 0;
+        if (converts) {
+            /* As on Linux, the old lock goes: two holders that both upgrade must not deadlock. */
+            AshlarLock old = {.type = F_UNLCK, .flock = true, .owner = lock->owner};
+
+            converts = false;
+            result = ask(&op, inode, &old, false, false, &conflict);
+        }
+        if (result == 0 && !wait) {
+            result = -EAGAIN;
+        } else if (result == 0 && op.wait.interrupted != NULL && *op.wait.interrupted) {
+            result = -EINTR;
+        }
     }
     return result;
 }
