@@ -1,0 +1,75 @@
+/* main.c - ashlar-namenode(8). */
+#include "common/error.h"
+#include "common/program.h"
+#include "namenode/member.h"
+#include "namenode/server.h"
+#include "namenode/storage.h"
+
+#include <stdlib.h>
+#include <sys/resource.h>
+
+/* Each client and DataNode takes a descriptor, and the usual soft limit is 1024. */
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static int run(const Config *config, const char *data_path, const char *listen, bool format,
+               GError **error)
+{
+    ServerOptions options = {
+        .config = config,
+        .data_path = data_path,
+        .owner = {DATADIR_NAMENODE, config->identity.cluster_id, config->identity.name},
+    };
+
+    if (config->identity.role != ROLE_NODE) {
+        return error_set(error, EACCES,
+                         "the identity in %s has the role %s, and a NameNode needs the role node: "
+                         "make one with 'ashlar enroll --role node'",
+                         config->dir, identity_role_name(config->identity.role));
+    }
+    if (format) {
+        return storage_format(data_path, &options.owner, error);
+    }
+    int member = member_find(&config->settings, &config->identity, listen, &options.listen, error);
+    if (member < 0) {
+        return member;
+    }
+    options.member = member;
+    raise_file_limit();
+    return server_run(&options, error);
+}
+
+int main(int argc, char **argv)
+{
+    g_autofree char *config_dir = NULL;
+    g_autofree char *data_path = NULL;
+    g_autofree char *listen = NULL;
+    gboolean format = false;
+    g_autoptr(GError) error = NULL;
+    const GOptionEntry options[] = {
+        PROGRAM_CONFIG_OPTION(&config_dir),
+        {"data", 0, 0, G_OPTION_ARG_FILENAME, &data_path, "Folder that holds the metadata", "DIR"},
+        {"listen", 0, 0, G_OPTION_ARG_FILENAME, &listen,
+         "Where to listen (default: this node's entry in the namenodes setting)", "HOST[:PORT]"},
+        {"format", 0, 0, G_OPTION_ARG_NONE, &format, "Prepare an empty data folder and exit", NULL},
+        G_OPTION_ENTRY_NULL,
+    };
+
+    program_init("ashlar-namenode");
+    program_parse(&argc, &argv, NULL, "Keep an Ashlar cluster's names and block map.", options);
+    if (!data_path) {
+        program_usage_error("--data DIR is required");
+    }
+    g_autoptr(Config) config = config_load(program_config_dir(config_dir), &error);
+    if (!config || run(config, data_path, listen, format, &error) < 0) {
+        return program_fail("%s", error->message);
+    }
+    return EXIT_SUCCESS;
+}

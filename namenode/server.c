@@ -1,0 +1,413 @@
+/* server.c - the event loop, and all that a NameNode does whether or not it leads.
+ *
+ * Handlers only queue work. Just before the loop sleeps, settle() logs the operations of this
+ * iteration as one entry, syncs and applies it, and writes the replies. Requests that arrive during
+ * the sync therefore share the next one. */
+#include "namenode/server.h"
+
+#include "common/error.h"
+#include "common/files.h"
+#include "common/log.h"
+#include "namenode/dispatch.h"
+#include "namenode/shipping.h"
+#include "namenode/storage.h"
+#include "proto/conn.h"
+
+#include <signal.h>
+
+#define TICK_MS (BLOCK_TICK_MS / 2)
+
+/* How long a stopping leader stays to see its successor elected. */
+#define HANDOVER_MS 2000
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+typedef struct {
+    const Config *config;
+    const char *address; /* As the other NameNodes spell it. */
+    uv_loop_t loop;
+    uv_prepare_t before_sleep;
+    uv_timer_t alarm;
+    uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
+    Storage *storage;
+    Links *links;
+    Peers *peers;
+    Arena *apply_arena;
+    Leader *leader; /* NULL unless it leads. */
+    Shipment *shipment;
+    Download *download;
+    uint64_t download_min_index;
+    uint64_t next_tick_ms;
+    uint64_t stop_ms; /* DEADLINE_NEVER until a signal comes. */
+    bool stopped;
+    bool log_full;
+    GError *failure;
+} Server;
+
+/* ---- Frames on links that the leader has not taken over. */
+
+static void on_stranger_frame(void *owner, Link *link G_GNUC_UNUSED, const Frame *frame)
+{
+    const Server *server = owner;
+
+    consensus_receive(server->storage->consensus, frame->data, frame->data_bytes, clock_now_ms());
+}
+
+/* A NameNode that cannot be understood keeps its link: it would only reconnect and fill the log. */
+static const LinkHandlers stranger_handlers = {.frame = on_stranger_frame};
+
+static void receive_from_peer(Server *server, Link *link, const Frame *frame)
+{
+    int status = consensus_receive(server->storage->consensus, frame->data, frame->data_bytes,
+                                   clock_now_ms());
+
+    if (status == -EBADMSG) {
+        link_fail(link, "malformed consensus message");
+    } else if (status < 0) {
+        log_error("ignoring NameNode %s: %s", link_label(link),
+                  status == -EXDEV ? "its data folder belongs to another group of NameNodes"
+                                   : "it runs a newer version; upgrade this one");
+        link_set_handlers(link, &stranger_handlers, server);
+    }
+}
+
+static void ship_store(Server *server, Link *link, const Frame *frame)
+{
+    if (frame->message_bytes > 0) {
+        link_reject(link, frame, EBADMSG, "malformed FETCH_STORE request");
+        return;
+    }
+    if (server->shipment) {
+        link_refuse(link, frame, EBUSY, "another copy is on its way");
+        return;
+    }
+    storage_checkpoint(server->storage, clock_now_ms());
+    server->shipment =
+        shipment_start(&server->loop, link, state_store(server->storage->state), clock_now_ms());
+}
+
+static const char *other_leader(const Server *server)
+{
+    const char *leader = consensus_leader(server->storage->consensus);
+
+    return g_strcmp0(leader, server->address) == 0 ? NULL : leader;
+}
+
+static void redirect(const Server *server, Link *link, const Frame *frame)
+{
+    Frame reply = {.op = frame->op, .flags = FRAME_REPLY, .id = frame->id};
+    Ash__Failure failure = ASH__FAILURE__INIT;
+
+    reply.status = ASH__STATUS__STATUS_NOT_LEADER;
+    failure.text = "this NameNode is not the leader";
+    failure.leader = (char *)other_leader(server);
+    link_send(link, &reply, &failure.base, NULL, 0);
+}
+
+static void on_frame(void *owner, Link *link, const Frame *frame)
+{
+    Server *server = owner;
+    bool between_peers = frame->op == ASH__OP__OP_RAFT || frame->op == ASH__OP__OP_FETCH_STORE;
+
+    if (between_peers && link_peer(link)->role != ROLE_NODE) {
+        link_reject(link, frame, EACCES, "only a node may speak as a NameNode");
+    } else if (frame->op == ASH__OP__OP_RAFT) {
+        receive_from_peer(server, link, frame);
+    } else if (frame->op == ASH__OP__OP_FETCH_STORE) {
+        ship_store(server, link, frame);
+    } else if (server->leader) {
+        dispatch_adopt(server->leader, link, frame);
+    } else if (!(frame->flags & FRAME_REPLY)) {
+        redirect(server, link, frame);
+    }
+}
+
+static const LinkHandlers link_handlers = {.frame = on_frame};
+
+/* ---- What consensus asks for. */
+
+static void send_to_peer(void *context, const char *address, const void *data, size_t size)
+{
+    Server *server = context;
+
+    if (!server->stopped) {
+        peers_send(server->peers, address, data, size, clock_now_ms());
+    }
+}
+
+static void apply_entry(void *context, uint64_t index, uint64_t term G_GNUC_UNUSED,
+                        const void *data, size_t size, void *cookie)
+{
+    Server *server = context;
+    Arena *arena = server->apply_arena;
+
+    if (server->failure) {
+        return;
+    }
+    arena_reset(arena);
+    const Ash__Entry *entry = ash__entry__unpack(arena_allocator(arena), size, data);
+    if (!entry || entry->version > STATE_ENTRY_VERSION) {
+        error_set(&server->failure, EPROTONOSUPPORT,
+                  "log entry %" G_GUINT64_FORMAT " is damaged or from a newer version of Ashlar",
+                  index);
+        return;
+    }
+    for (size_t i = 0; i < entry->n_operations; i++) {
+        const Ash__Outcome *outcome =
+            state_apply(server->storage->state, entry->operations[i], index, arena);
+        if (cookie && storage_check(server->storage, NULL) == 0) {
+            batcher_operation_applied(cookie, i, outcome);
+        }
+    }
+    if (cookie) {
+        batcher_entry_applied(server->leader->batcher, cookie);
+    }
+}
+
+/* The leadership ends next, and its batcher frees every batch. */
+static void abandon_entry(void *context G_GNUC_UNUSED, void *cookie G_GNUC_UNUSED)
+{
+}
+
+static void change_leadership(void *context, bool leading, uint64_t term)
+{
+    Server *server = context;
+
+    log_info("%s in term %" G_GUINT64_FORMAT, leading ? "leading" : "no longer leading", term);
+    g_clear_pointer(&server->leader, leader_free);
+    if (leading) {
+        server->leader = leader_new(server->config, server->storage, server->peers, term);
+    }
+}
+
+static void finish_fetch(void *data, const GError *download_error)
+{
+    Server *server = data;
+    g_autoptr(GError) error = download_error ? g_error_copy(download_error) : NULL;
+
+    server->download = NULL;
+    if (server->stopped) {
+        return;
+    }
+    if (error || storage_verify_fetched(server->storage, server->download_min_index, &error) < 0) {
+        log_warning("cannot fetch a copy of the store: %s", error->message);
+        storage_discard_fetched(server->storage);
+        return;
+    }
+    g_clear_pointer(&server->shipment, shipment_free);
+    if (storage_install_fetched(server->storage, &server->failure) == 0) {
+        log_info("installed a copy of the store at index %" G_GUINT64_FORMAT,
+                 server->storage->checkpoint_index);
+    }
+}
+
+static void start_fetch(void *context, const char *address, uint64_t min_index)
+{
+    Server *server = context;
+
+    log_info("too far behind for the log: fetching a copy of the store from %s", address);
+    server->download_min_index = min_index;
+    server->download = download_start(&server->loop, server->config, address,
+                                      server->storage->fetched_path, finish_fetch, server);
+}
+
+/* ---- The loop. */
+
+static void stop(Server *server)
+{
+    server->stopped = true;
+    g_clear_pointer(&server->leader, leader_free);
+    g_clear_pointer(&server->shipment, shipment_free);
+    if (server->download) {
+        download_cancel(server->download);
+    }
+    links_close(server->links);
+    uv_close((uv_handle_t *)&server->before_sleep, NULL);
+    uv_close((uv_handle_t *)&server->alarm, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(server->signals); i++) {
+        uv_close((uv_handle_t *)&server->signals[i], NULL);
+    }
+    if (!server->failure) {
+        storage_checkpoint(server->storage, clock_now_ms());
+    }
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    Server *server = handle->data;
+    uint64_t now_ms = clock_now_ms();
+
+    if (server->stop_ms != DEADLINE_NEVER || server->failure) {
+        return;
+    }
+    log_info("stopping: %s", g_strsignal(number));
+    bool handing_over = consensus_transfer(server->storage->consensus, NULL, now_ms) == 0;
+    server->stop_ms = now_ms + (handing_over ? HANDOVER_MS : 0);
+}
+
+static void propose(Server *server)
+{
+    Batcher *batcher = server->leader->batcher;
+
+    if (batcher_has_news(batcher)) {
+        links_flush(server->links); /* Replies to reads need not wait for the sync. */
+    }
+    bool full = batcher_propose(batcher, clock_now_ms());
+    if (full && !server->log_full) {
+        log_error("%s is full: changes are refused until there is space",
+                  server->storage->dir->path);
+    }
+    if (full) {
+        storage_checkpoint(server->storage, clock_now_ms());
+    }
+    server->log_full = full;
+}
+
+/* A store that ran out of space has lost what followed its checkpoint, but the log has it. */
+static void recover_storage(Server *server)
+{
+    g_autoptr(GError) error = NULL;
+    int status = storage_check(server->storage, &error);
+
+    if (status == -ENOSPC && !server->download) {
+        log_error("%s; starting again from the last checkpoint", error->message);
+        g_clear_pointer(&server->leader, leader_free);
+        g_clear_pointer(&server->shipment, shipment_free);
+        storage_reopen(server->storage, &server->failure);
+    } else if (status < 0 && status != -ENOSPC) {
+        server->failure = g_steal_pointer(&error);
+    }
+}
+
+static void run_timers(Server *server, uint64_t now_ms)
+{
+    if (now_ms >= server->next_tick_ms) {
+        server->next_tick_ms = now_ms + TICK_MS;
+        links_tick(server->links, now_ms);
+        if (server->leader) {
+            leader_tick(server->leader, now_ms);
+        }
+    }
+    if (server->shipment && !shipment_continue(server->shipment, now_ms)) {
+        g_clear_pointer(&server->shipment, shipment_free);
+    }
+}
+
+/* Returns whether there is more to do at once. */
+static bool settle(Server *server)
+{
+    g_autoptr(GError) error = NULL;
+
+    links_resume(server->links);
+    run_timers(server, clock_now_ms());
+    if (server->leader) {
+        propose(server);
+    }
+    if (!consensus_run(server->storage->consensus, clock_now_ms(), &error) && !server->failure) {
+        server->failure = g_steal_pointer(&error);
+    }
+    if (server->failure) {
+        return false;
+    }
+    bool busy = server->leader && leader_work(server->leader);
+    links_flush(server->links);
+    if (storage_checkpoint_is_due(server->storage, clock_now_ms())) {
+        storage_checkpoint(server->storage, clock_now_ms());
+    }
+    recover_storage(server);
+    return busy || links_can_resume(server->links);
+}
+
+/* Only wakes the loop, which then passes through on_before_sleep(). */
+static void on_alarm(uv_timer_t *alarm G_GNUC_UNUSED)
+{
+}
+
+static void on_before_sleep(uv_prepare_t *handle)
+{
+    Server *server = handle->data;
+    bool busy = !server->failure && settle(server);
+    bool stopping = server->stop_ms != DEADLINE_NEVER;
+
+    if (server->failure ||
+        (stopping && (clock_now_ms() >= server->stop_ms || other_leader(server)))) {
+        stop(server);
+        return;
+    }
+    uint64_t wake_ms = MIN(server->next_tick_ms, consensus_deadline(server->storage->consensus));
+    uv_update_time(&server->loop);
+    uv_timer_start(&server->alarm, on_alarm, busy ? 0 : clock_remaining_ms(wake_ms), 0);
+}
+
+static void serve(Server *server, int listen_fd)
+{
+    server->apply_arena = arena_new();
+    server->links = links_new(&server->loop, server->config, listen_fd, &link_handlers, server);
+    server->peers = peers_new(server->links);
+    uv_timer_init(&server->loop, &server->alarm);
+    uv_prepare_init(&server->loop, &server->before_sleep);
+    server->before_sleep.data = server;
+    uv_prepare_start(&server->before_sleep, on_before_sleep);
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
+        uv_signal_init(&server->loop, &server->signals[i]);
+        server->signals[i].data = server;
+        uv_signal_start(&server->signals[i], on_signal, stop_signals[i]);
+    }
+
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+
+    peers_free(server->peers);
+    links_free(server->links);
+    arena_free(server->apply_arena);
+}
+
+static int listen_and_serve(Server *server, const Address *address, GError **error)
+{
+    g_autofree char *text = address_to_text(address);
+    g_auto(Fd) listen_fd = conn_listen(address, error);
+
+    if (listen_fd < 0) {
+        return listen_fd;
+    }
+    int status = uv_loop_init(&server->loop);
+    if (status < 0) {
+        return error_set_errno(error, -status, "cannot start the event loop");
+    }
+    log_info("NameNode %s is listening on %s", server->config->identity.name, text);
+    serve(server, g_steal_fd(&listen_fd));
+    uv_loop_close(&server->loop);
+    if (server->failure) {
+        g_propagate_error(error, server->failure);
+        return -EIO;
+    }
+    return 0;
+}
+
+int server_run(const ServerOptions *options, GError **error)
+{
+    const Settings *settings = &options->config->settings;
+    g_auto(GStrv) members = g_new0(char *, settings->namenode_count + 1);
+
+    for (size_t i = 0; i < settings->namenode_count; i++) {
+        members[i] = address_to_text(&settings->namenodes[i]);
+    }
+    Server server = {
+        .config = options->config,
+        .address = members[options->member],
+        .stop_ms = DEADLINE_NEVER,
+    };
+    struct consensus_options consensus = {
+        .address = server.address,
+        .founders = (const char *const *)members,
+        .seed = g_random_int(),
+        .callbacks = {send_to_peer, apply_entry, abandon_entry, change_leadership, start_fetch},
+        .context = &server,
+    };
+    server.storage = storage_open(options->data_path, &options->owner, &consensus, error);
+    if (!server.storage) {
+        return -EIO;
+    }
+    int status = listen_and_serve(&server, &options->listen, error);
+    storage_close(server.storage);
+    return status;
+}

@@ -1,0 +1,185 @@
+/* storage.c - opening the log and the store together, and when to checkpoint. */
+#include "namenode/storage.h"
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/files.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define LOG_NAME "log"
+#define STORE_NAME "store"
+#define FETCHED_NAME "store.new"
+
+/* A checkpoint stalls the loop for as long as its pages take to write, and a restart replays what
+ * followed the last one. These keep both short. */
+#define CHECKPOINT_ROWS 8192
+#define CHECKPOINT_AFTER_MS 2000
+
+/* A checkpoint that finds the disk full costs a replay and the leadership. */
+#define FULL_DISK_PAUSE_MS 5000
+
+int storage_format(const char *path, const DataDirOwner *owner, GError **error)
+{
+    g_autofree char *store_path = g_build_filename(path, STORE_NAME, NULL);
+    g_autofree char *log_path = g_build_filename(path, LOG_NAME, NULL);
+    int status = datadir_format(path, owner, error);
+
+    if (status == 0) {
+        status = store_format(store_path, error);
+    }
+    if (status == 0 && !consensus_format(log_path, error)) {
+        status = -EIO;
+    }
+    return status;
+}
+
+/* Returns the store's position, through `position`. */
+static int open_state(Storage *storage, GBytes **position, GError **error)
+{
+    storage->state = state_open(storage->store_path, error);
+    if (!storage->state) {
+        return -EIO;
+    }
+    *position = store_position(state_store(storage->state));
+    storage->checkpoint_index = *position ? consensus_position_index(*position) : 0;
+    storage->checkpoint_due_ms = DEADLINE_NEVER;
+    return 0;
+}
+
+static int open_parts(Storage *storage, GError **error)
+{
+    g_autoptr(GBytes) position = NULL;
+    struct consensus_options options = storage->options;
+    int status = open_state(storage, &position, error);
+
+    if (status < 0) {
+        return status;
+    }
+    options.position = position;
+    storage->consensus = consensus_open(storage->log_path, &options, clock_now_ms(), error);
+    return storage->consensus ? 0 : -EIO;
+}
+
+static void close_parts(Storage *storage)
+{
+    g_clear_pointer(&storage->consensus, consensus_free);
+    g_clear_pointer(&storage->state, state_close);
+}
+
+static void remove_fetched(const Storage *storage)
+{
+    unlinkat(storage->dir->fd, FETCHED_NAME, 0);
+    unlinkat(storage->dir->fd, FETCHED_NAME "-lock", 0);
+}
+
+Storage *storage_open(const char *path, const DataDirOwner *owner,
+                      const struct consensus_options *options, GError **error)
+{
+    DataDir *dir = datadir_open(path, owner, error);
+
+    if (!dir) {
+        return NULL;
+    }
+    Storage *storage = g_new(Storage, 1);
+    *storage = (Storage){
+        .dir = dir,
+        .log_path = g_build_filename(path, LOG_NAME, NULL),
+        .store_path = g_build_filename(path, STORE_NAME, NULL),
+        .fetched_path = g_build_filename(path, FETCHED_NAME, NULL),
+        .options = *options,
+    };
+    if (open_parts(storage, error) < 0) {
+        storage_close(storage);
+        return NULL;
+    }
+    remove_fetched(storage);
+    return storage;
+}
+
+void storage_close(Storage *storage)
+{
+    close_parts(storage);
+    datadir_close(storage->dir);
+    g_free(storage->log_path);
+    g_free(storage->store_path);
+    g_free(storage->fetched_path);
+    g_free(storage);
+}
+
+static bool has_changed(const Storage *storage)
+{
+    return consensus_applied_index(storage->consensus) != storage->checkpoint_index;
+}
+
+bool storage_checkpoint_is_due(Storage *storage, uint64_t now_ms)
+{
+    if (!has_changed(storage)) {
+        return false;
+    }
+    storage->checkpoint_due_ms = MIN(storage->checkpoint_due_ms, now_ms + CHECKPOINT_AFTER_MS);
+    return now_ms >= storage->checkpoint_due_ms ||
+           store_dirty_rows(state_store(storage->state)) >= CHECKPOINT_ROWS;
+}
+
+void storage_checkpoint(Storage *storage, uint64_t now_ms)
+{
+    if (!has_changed(storage) || now_ms < storage->no_checkpoint_until_ms) {
+        return;
+    }
+    g_autoptr(GBytes) position = consensus_position(storage->consensus);
+    if (store_checkpoint(state_store(storage->state), position, NULL) == 0) {
+        storage->checkpoint_index = consensus_position_index(position);
+        storage->checkpoint_due_ms = DEADLINE_NEVER;
+        consensus_checkpointed(storage->consensus, position, clock_now_ms());
+    }
+}
+
+int storage_check(const Storage *storage, GError **error)
+{
+    return store_check(state_store(storage->state), error);
+}
+
+int storage_reopen(Storage *storage, GError **error)
+{
+    close_parts(storage);
+    storage->no_checkpoint_until_ms = clock_deadline(FULL_DISK_PAUSE_MS);
+    return open_parts(storage, error);
+}
+
+int storage_verify_fetched(const Storage *storage, uint64_t min_index, GError **error)
+{
+    g_autoptr(Store) store = store_open(storage->fetched_path, error);
+
+    if (!store) {
+        return -EIO;
+    }
+    g_autoptr(GBytes) position = store_position(store);
+    if (!position || consensus_position_index(position) < min_index) {
+        return error_set(error, ESTALE, "it is too old");
+    }
+    return 0;
+}
+
+int storage_install_fetched(Storage *storage, GError **error)
+{
+    g_autoptr(GBytes) position = NULL;
+
+    g_clear_pointer(&storage->state, state_close);
+    if (rename(storage->fetched_path, storage->store_path) < 0 || fsync(storage->dir->fd) < 0) {
+        return error_set_errno(error, errno, "cannot replace %s", storage->store_path);
+    }
+    remove_fetched(storage);
+    int status = open_state(storage, &position, error);
+    if (status == 0) {
+        consensus_fetched(storage->consensus, position, clock_now_ms());
+    }
+    return status;
+}
+
+void storage_discard_fetched(Storage *storage)
+{
+    remove_fetched(storage);
+    consensus_fetched(storage->consensus, NULL, clock_now_ms());
+}
