@@ -407,6 +407,19 @@ char *settings_to_text(const Settings *settings)
     return g_string_free(text, FALSE);
 }
 
+bool settings_equal(const Settings *a, const Settings *b)
+{
+    for (int key = 0; key < KEY_COUNT; key++) {
+        g_autofree char *in_a = value_to_text(a, key);
+        g_autofree char *in_b = value_to_text(b, key);
+
+        if (!g_str_equal(in_a, in_b)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 char *settings_get(const Settings *settings, const char *key)
 {
     int found = find_key(key, NULL);

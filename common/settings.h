@@ -63,5 +63,8 @@ int settings_finish(Settings *settings, GError **error);
  * The caller frees it. */
 char *settings_to_text(const Settings *settings);
 
+/* Whether every value is the same, be it given or a default. */
+bool settings_equal(const Settings *a, const Settings *b);
+
 /* One value as text, or NULL for an unknown key. The caller frees it. */
 char *settings_get(const Settings *settings, const char *key);

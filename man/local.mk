@@ -1,0 +1,1 @@
+dist_man_MANS += %D%/ashlar.1 %D%/ashlar.conf.5

@@ -1,0 +1,37 @@
+#include "cli/admin.h"
+
+#include "common/error.h"
+
+void *admin_call(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *request,
+                 const ProtobufCMessageDescriptor *reply_type, uint64_t patience_ms,
+                 uint64_t timeout_ms, Arena *arena, GError **error)
+{
+    Frame frame;
+    g_autoptr(Conn) conn =
+        leader_call(finder, op, request, &frame, patience_ms, clock_deadline(timeout_ms), error);
+    if (conn == NULL) {
+        return NULL;
+    }
+    void *reply = frame_unpack(&frame, reply_type, arena_allocator(arena));
+    if (reply == NULL) {
+        error_set(error, EPROTO, "the NameNode %s sent a malformed reply", conn_peer(conn)->name);
+    }
+    return reply;
+}
+
+Ash__ClusterStatus *admin_status(LeaderFinder *finder, uint64_t timeout_ms, Arena *arena,
+                                 GError **error)
+{
+    Ash__ClusterStatus *status =
+        admin_call(finder, ASH__OP__OP_STATUS, NULL, &ash__cluster_status__descriptor, 0,
+                   timeout_ms, arena, error);
+
+    /* An empty part may be left out on the wire. */
+    for (size_t i = 0; status != NULL && i < status->n_datanodes; i++) {
+        Ash__DataNodeStatus *datanode = status->datanodes[i];
+
+        datanode->node = datanode->node ?: arena_message(arena, &ash__node__descriptor);
+        datanode->usage = datanode->usage ?: arena_message(arena, &ash__usage__descriptor);
+    }
+    return status;
+}

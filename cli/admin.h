@@ -1,0 +1,18 @@
+/* admin.h - the operator's requests to whichever NameNode leads. They need no session, and block.
+ */
+#pragma once
+
+#include "proto/arena.h"
+#include "proto/cluster.pb-c.h"
+#include "proto/leader.h"
+
+/* Long enough for an election, and short enough for a person who is waiting. */
+#define ADMIN_TIMEOUT_MS 5000
+
+/* Returns the reply, which lives in the arena, or NULL. patience_ms is as for leader_call(). */
+void *admin_call(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *request,
+                 const ProtobufCMessageDescriptor *reply_type, uint64_t patience_ms,
+                 uint64_t timeout_ms, Arena *arena, GError **error);
+
+Ash__ClusterStatus *admin_status(LeaderFinder *finder, uint64_t timeout_ms, Arena *arena,
+                                 GError **error);
