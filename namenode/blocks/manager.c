@@ -32,7 +32,7 @@ static void on_block_changed(void *context, const Block *before, const Block *af
 static void on_replica_discarded(void *context, const Block *block, uint32_t id)
 {
     DataNode *node = nodes_get(context, id);
-    verify_void(node, block->id);
+    verify_cancel(node, block->id);
     outbox_remove(context, node, block->id, block->length);
 }
 

@@ -46,6 +46,7 @@ typedef struct {
     uint64_t heard_ms;
     uint64_t link; /* 0 while it is not connected. */
     uint64_t instance;
+    Ash__Position seen;     /* What it knew when it registered. */
     Ash__Usage *usage;      /* NULL until it registers with this leader. */
     int64_t promised_bytes; /* What its open blocks may still take. */
 
@@ -171,7 +172,7 @@ void verify_ask(BlockManager *manager, DataNode *node, const Block *block);
 void verify_good_replicas(BlockManager *manager, const Block *block);
 void verify_judge(BlockManager *manager, DataNode *node, const Ash__Verdict *verdict);
 /* A verdict that is on its way no longer proves that the node has the replica. */
-void verify_void(DataNode *node, uint64_t block_id);
+void verify_cancel(DataNode *node, uint64_t block_id);
 void verify_abandon(BlockManager *manager, DataNode *node);
 void verify_answer_waiters(BlockManager *manager);
 void verify_drop_waiters(BlockManager *manager);
@@ -188,7 +189,7 @@ void outbox_remove(BlockManager *manager, DataNode *node, uint64_t block_id, uin
 /* Sends what waits for the node, and `copy` unless it is NULL. */
 void outbox_command(BlockManager *manager, DataNode *node, Ash__Copy *copy);
 void outbox_flush(BlockManager *manager);
-Ash__Position outbox_position(BlockManager *manager);
+Ash__Position outbox_position(BlockManager *manager, const DataNode *node);
 
 /* ---- placement.c */
 

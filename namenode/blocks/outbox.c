@@ -99,8 +99,12 @@ void outbox_remove(BlockManager *manager, DataNode *node, uint64_t block_id, uin
     }
 }
 
-Ash__Position outbox_position(BlockManager *manager)
+Ash__Position outbox_position(BlockManager *manager, const DataNode *node)
 {
+    /* A node that learned of this history would take the right metadata for old in its turn. */
+    if (manager->halt_reason && node->seen.term > 0) {
+        return node->seen;
+    }
     Ash__Position position = ASH__POSITION__INIT;
     position.epoch = block_table_epoch(manager->table);
     position.term = manager->term;
@@ -123,7 +127,7 @@ void outbox_command(BlockManager *manager, DataNode *node, Ash__Copy *copy)
     if (commands.n_remove + commands.n_copies + commands.n_verify == 0) {
         return;
     }
-    Ash__Position position = outbox_position(manager);
+    Ash__Position position = outbox_position(manager, node);
     commands.position = &position;
     if (store_is_sound(manager)) {
         manager->hooks.command(manager->hooks.context, node->link, &commands);

@@ -133,6 +133,15 @@ void placement_choose_many(BlockManager *manager, Choice *choice, size_t wanted)
     }
 }
 
+/* On a very small node this is less than its room: once half of a block has died, the rest must fit
+ * in the reserve, or a full cluster could not compact it. */
+static uint64_t largest_block(const DataNode *node)
+{
+    uint64_t room = placement_room(node, false);
+    uint64_t compactable = 2 * node->usage->reserve_bytes;
+    return compactable >= BLOCK_LEAST_BYTES ? MIN(room, compactable) : room;
+}
+
 /* Why the other nodes could not be chosen. */
 typedef struct {
     size_t full;
@@ -163,9 +172,8 @@ static bool make_room(BlockManager *manager)
         return false;
     }
     bool compacting = compaction_make_room(manager);
-    bool removing = manager->now_ms < manager->freeing_until_ms;
-    /* Trash goes only when what is dead already has proved too little. */
-    return compacting || removing || manager->hooks.purge_trash(manager->hooks.context);
+    bool purging = manager->hooks.purge_trash(manager->hooks.context);
+    return compacting || purging || manager->now_ms < manager->freeing_until_ms;
 }
 
 /* Whether a write should go ahead on fewer nodes than it asked for. */
@@ -226,7 +234,7 @@ int block_manager_place(BlockManager *manager, const BlockCaller *caller,
     uint64_t limit_bytes = settings->block_size_bytes;
     for (size_t i = 0; i < choice.count; i++) {
         arena_append(arena, allocation, nodes, choice.nodes[i]->id);
-        limit_bytes = MIN(limit_bytes, placement_room(choice.nodes[i], false));
+        limit_bytes = MIN(limit_bytes, largest_block(choice.nodes[i]));
     }
     allocation->limit_bytes = chunk_floor(limit_bytes);
     *placement = allocation;

@@ -1,7 +1,7 @@
 /* register.c - a DataNode's registration and heartbeats.
  *
- * A registration goes through the log before it is welcomed. The Welcome replaces the position that
- * the node remembers, so a halt that this position calls for has to be committed first. */
+ * A registration goes through the log before it is welcomed. That gives a new node its id, and
+ * settles the lengths of a restarted node's open blocks before it reports them. */
 #include "common/log.h"
 #include "namenode/blocks/manager_private.h"
 #include "proto/frame.h"
@@ -15,6 +15,7 @@ typedef struct {
     char *name;
     char *ip;
     uint64_t instance;
+    Ash__Position seen;
     Ash__Usage *usage;
     DataNode *node; /* Set once it has been applied. */
 } Registration;
@@ -60,7 +61,7 @@ static void welcome(BlockManager *manager, DataNode *node, const BlockRequest *r
     outbox_command(manager, node, NULL);
 
     g_autofree char *settings = first ? settings_to_text(&manager->settings) : g_strdup("");
-    Ash__Position position = outbox_position(manager);
+    Ash__Position position = outbox_position(manager, node);
     StoreBytes key = state_token_key(manager->state);
     Ash__Welcome message = ASH__WELCOME__INIT;
     message.node = node->id;
@@ -154,6 +155,12 @@ void block_manager_register(BlockManager *manager, const BlockRequest *request,
         .instance = message->instance,
         .usage = copy_usage(message->usage),
     };
+    ash__position__init(&registration->seen);
+    if (seen) {
+        registration->seen.epoch = seen->epoch;
+        registration->seen.term = seen->term;
+        registration->seen.index = seen->index;
+    }
     g_queue_push_tail(&manager->registrations, registration);
 
     Ash__EnrolNode enrol = ASH__ENROL_NODE__INIT;
@@ -186,6 +193,7 @@ static void connect_node(BlockManager *manager, Registration *registration)
     }
     node->link = registration->request.link;
     node->instance = registration->instance;
+    node->seen = registration->seen;
     g_hash_table_insert(manager->by_link, &node->link, node);
     nodes_set_ip(manager, node, registration->ip);
     take_usage(manager, node, g_steal_pointer(&registration->usage));

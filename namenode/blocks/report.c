@@ -181,12 +181,13 @@ void block_manager_report(BlockManager *manager, const BlockRequest *request,
         .request = *request,
         .after = MAX(message->first, 1) - 1,
         .last = message->last,
-        .as_of_index = message->as_of_index,
+        /* During a halt, a node counts in the entries of another history. */
+        .as_of_index = manager->halt_reason ? 0 : message->as_of_index,
         .count = message->n_replicas,
     };
     for (size_t i = 0; i < message->n_replicas; i++) {
         page->ids[i] = message->replicas[i]->block;
-        judge_present(manager, node, message->replicas[i], message->as_of_index);
+        judge_present(manager, node, message->replicas[i], page->as_of_index);
     }
     if (g_queue_is_empty(&node->pages)) {
         g_queue_push_tail(&manager->reporting, node);

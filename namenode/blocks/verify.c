@@ -12,7 +12,6 @@
 typedef struct {
     uint64_t block_id;
     uint64_t length; /* Committed when it was asked for. An open block may grow meanwhile. */
-    bool is_void;
 } Check;
 
 /* A replica that a BLOCK_HEALTH request wants a verdict on. */
@@ -56,12 +55,9 @@ void verify_good_replicas(BlockManager *manager, const Block *block)
     }
 }
 
-void verify_void(DataNode *node, uint64_t block_id)
+void verify_cancel(DataNode *node, uint64_t block_id)
 {
-    Check *check = g_hash_table_lookup(node->checks, &block_id);
-    if (check) {
-        check->is_void = true;
-    }
+    g_hash_table_remove(node->checks, &block_id);
 }
 
 void verify_abandon(BlockManager *manager, DataNode *node)
@@ -129,7 +125,7 @@ void verify_judge(BlockManager *manager, DataNode *node, const Ash__Verdict *ver
     Block block;
     bool bad = false;
 
-    if (!(check && check->is_void) && block_table_get(manager->table, verdict->block, &block)) {
+    if (block_table_get(manager->table, verdict->block, &block)) {
         bad = act_on_verdict(manager, node, &block, check, verdict->good_bytes);
     }
     g_hash_table_remove(node->checks, &verdict->block);
