@@ -46,7 +46,7 @@ typedef struct {
     uint64_t heard_ms;
     uint64_t link; /* 0 while it is not connected. */
     uint64_t instance;
-    Ash__Position seen;     /* What it knew when it registered. */
+    Ash__Position seen;     /* The newest that it knows. */
     Ash__Usage *usage;      /* NULL until it registers with this leader. */
     int64_t promised_bytes; /* What its open blocks may still take. */
 
@@ -189,7 +189,8 @@ void outbox_remove(BlockManager *manager, DataNode *node, uint64_t block_id, uin
 /* Sends what waits for the node, and `copy` unless it is NULL. */
 void outbox_command(BlockManager *manager, DataNode *node, Ash__Copy *copy);
 void outbox_flush(BlockManager *manager);
-Ash__Position outbox_position(BlockManager *manager, const DataNode *node);
+/* The position to send the node. */
+Ash__Position *outbox_position(BlockManager *manager, DataNode *node);
 
 /* ---- placement.c */
 

@@ -99,17 +99,16 @@ void outbox_remove(BlockManager *manager, DataNode *node, uint64_t block_id, uin
     }
 }
 
-Ash__Position outbox_position(BlockManager *manager, const DataNode *node)
+Ash__Position *outbox_position(BlockManager *manager, DataNode *node)
 {
-    /* A node that learned of this history would take the right metadata for old in its turn. */
-    if (manager->halt_reason && node->seen.term > 0) {
-        return node->seen;
+    /* During a halt a node is told only what it knows. If it learned of this history, it would
+     * take the right metadata for old in its turn. */
+    if (!manager->halt_reason || node->seen.term == 0) {
+        node->seen.epoch = block_table_epoch(manager->table);
+        node->seen.term = manager->term;
+        node->seen.index = block_table_index(manager->table);
     }
-    Ash__Position position = ASH__POSITION__INIT;
-    position.epoch = block_table_epoch(manager->table);
-    position.term = manager->term;
-    position.index = block_table_index(manager->table);
-    return position;
+    return &node->seen;
 }
 
 void outbox_command(BlockManager *manager, DataNode *node, Ash__Copy *copy)
@@ -127,8 +126,7 @@ void outbox_command(BlockManager *manager, DataNode *node, Ash__Copy *copy)
     if (commands.n_remove + commands.n_copies + commands.n_verify == 0) {
         return;
     }
-    Ash__Position position = outbox_position(manager, node);
-    commands.position = &position;
+    commands.position = outbox_position(manager, node);
     if (store_is_sound(manager)) {
         manager->hooks.command(manager->hooks.context, node->link, &commands);
     }

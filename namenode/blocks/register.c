@@ -61,11 +61,10 @@ static void welcome(BlockManager *manager, DataNode *node, const BlockRequest *r
     outbox_command(manager, node, NULL);
 
     g_autofree char *settings = first ? settings_to_text(&manager->settings) : g_strdup("");
-    Ash__Position position = outbox_position(manager, node);
     StoreBytes key = state_token_key(manager->state);
     Ash__Welcome message = ASH__WELCOME__INIT;
     message.node = node->id;
-    message.position = &position;
+    message.position = outbox_position(manager, node);
     message.now_ms = manager_token_clock(manager, manager->now_ms);
     message.token_key = (ProtobufCBinaryData){key.size, (uint8_t *)key.data};
     message.settings = settings;
