@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
+#include "common/log.h"
 
 enum {
     FETCH_RETRY_MS = 1000
@@ -135,8 +136,15 @@ static void load(Consensus *self, GBytes *position)
     if (!position || read_position(self, position, &self->checkpoint)) {
         resume(self);
     }
-    if (!self->disk->failure) {
-        check_not_moved(self);
+    if (self->disk->failure) {
+        return;
+    }
+    check_not_moved(self);
+    bool founds_alone =
+        g_strv_length(self->founders) == 1 && g_str_equal(self->founders[0], self->address);
+    if (self->ballot.group == 0 && !founds_alone) {
+        log_info("this NameNode is in no group yet: it waits until every founder is running, or "
+                 "until a leader adds it");
     }
 }
 

@@ -116,6 +116,7 @@ static void end_leadership(Consensus *self)
     self->lead.term = 0;
     self->lead.announced = false;
     self->lead.lease_until_ms = 0;
+    self->forgetful.id = 0;
     while (!g_queue_is_empty(&self->lead.proposals)) {
         g_autofree struct proposal *proposal = g_queue_pop_head(&self->lead.proposals);
         if (proposal->cookie) {
@@ -135,7 +136,11 @@ static void follow_elections(Consensus *self)
     if (self->lead.successor != 0) {
         roster_hand_over(self);
     }
-    if (self->lead.term == 0 && is_elected(self) && submit_barrier(self) == 0) {
+    if (self->lead.term != 0 || !is_elected(self)) {
+        return;
+    }
+    self->lead.opening_refused = submit_barrier(self) < 0;
+    if (!self->lead.opening_refused) {
         self->lead.term = self->ballot.term;
         self->lead.opening_index = raft_last_index(self->raft);
     }
@@ -251,6 +256,7 @@ uint64_t consensus_deadline(const Consensus *self)
                     journal_last(self->journal) > self->raft->last_stored || can_apply(self) ||
                     journal_has_chore(self->journal) ||
                     (self->lead.term != 0 && !still_leads(self)) ||
+                    (self->lead.term == 0 && is_elected(self) && !self->lead.opening_refused) ||
                     (self->fetch.address && !self->fetch.requested);
     return has_work ? self->now_ms : MIN(self->next_beat_ms, election_deadline(self));
 }

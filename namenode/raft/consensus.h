@@ -64,7 +64,8 @@ struct consensus_options {
     void *context;
 };
 
-/* Create the folder `path` with an empty log and a new id. The caller locks it against others. */
+/* Create the folder `path` with an empty log and a new id. Returns whether it did. The caller
+ * keeps other processes out of the folder. */
 bool consensus_format(const char *path, GError **error);
 
 /* Copies the options. consensus_run() replays what follows the position, and a group of one leads

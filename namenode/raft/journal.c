@@ -172,8 +172,10 @@ static enum chore next_chore(const Journal *journal)
     if (needless && (journal->current >= journal->keep_segments || journal->disk_full)) {
         return CHORE_RECYCLE;
     }
-    bool soon_full = free_bytes(journal) < journal->segment_bytes / 2;
-    return soon_full && !journal->disk_full ? CHORE_BUILD : CHORE_NONE;
+    /* Waiting gives a checkpoint time to free a segment. A second one is built at once all the
+     * same: with two, the log can take turns between them on a full disk. */
+    bool wanted = free_bytes(journal) < journal->segment_bytes / 2 || journal->current == 0;
+    return wanted && !journal->disk_full ? CHORE_BUILD : CHORE_NONE;
 }
 
 bool journal_has_chore(const Journal *journal)

@@ -11,3 +11,17 @@ nodist_%C%_libconsensus_la_SOURCES = $(consensus_generated)
 	%D%/journal.c %D%/journal.h %D%/journal_load.c %D%/journal_private.h %D%/private.h \
 	%D%/receive.c %D%/roster.c %D%/segment.c %D%/segment.h %D%/send.c
 %C%_libconsensus_la_LIBADD = $(BASE_LIBS) $(RAFT_LIBS)
+
+check_LTLIBRARIES += tests/unit/libfakegroup.la
+tests_unit_libfakegroup_la_SOURCES = \
+	tests/unit/fake_disk.c tests/unit/fake_disk.h tests/unit/fake_group.c tests/unit/fake_group.h
+
+consensus_tests = \
+	tests/unit/test_journal tests/unit/test_consensus tests/unit/test_consensus_faults
+consensus_test_libs = \
+	tests/unit/libfakegroup.la %D%/libconsensus.la common/libcommon.la $(CMOCKA_LIBS)
+check_PROGRAMS += $(consensus_tests)
+TESTS += $(consensus_tests)
+tests_unit_test_journal_LDADD = $(consensus_test_libs)
+tests_unit_test_consensus_LDADD = $(consensus_test_libs)
+tests_unit_test_consensus_faults_LDADD = $(consensus_test_libs)

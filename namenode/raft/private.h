@@ -62,6 +62,7 @@ struct Consensus {
     struct {
         uint64_t term;          /* 0 unless elected */
         uint64_t opening_index; /* the barrier whose application starts the service */
+        bool opening_refused;   /* no room for that barrier; it is tried again at each beat */
         bool announced;
         GQueue proposals; /* struct proposal, by index */
         uint64_t lease_until_ms;
@@ -76,6 +77,7 @@ struct Consensus {
         uint64_t not_before_ms;
     } fetch;
 
+    struct contact forgetful; /* a peer that has denied having what it confirmed, and since when */
     struct contact contacts[2 * MEMBERS_CAPACITY];
     uint64_t founder_ids[CONSENSUS_MEMBERS_MAX];
     char *newcomer; /* the address that is being added */

@@ -1,9 +1,11 @@
 /* receive.c - passes peers' messages to libraft, except those that it would mishandle. */
 #include "namenode/raft/private.h"
 
-/* The version of libraft's vote results from which it heeds `pre_vote`. */
+#include "common/log.h"
+
 enum {
-    VOTE_RESULT_VERSION = 2
+    VOTE_RESULT_VERSION = 2, /* from which libraft heeds `pre_vote` */
+    DENIAL_MS = 5000,
 };
 
 static int deliver(Consensus *self, const Message *message, struct raft_message incoming)
@@ -93,22 +95,44 @@ static int receive_append(Consensus *self, const Message *message)
     return deliver_entries(self, message, append, skip);
 }
 
+/* A peer whose folder was put back from an old copy denies, again and again, what it confirmed. */
+static bool keeps_denying(Consensus *self, const Message *message)
+{
+    if (self->forgetful.id == 0) {
+        self->forgetful = (struct contact){message->from, self->now_ms};
+    }
+    if (self->forgetful.id != message->from ||
+        self->now_ms < self->forgetful.heard_ms + DENIAL_MS) {
+        return false;
+    }
+    self->forgetful.id = 0;
+    return true;
+}
+
 static int receive_appended(Consensus *self, const Message *message)
 {
+    bool is_current = message->term == self->ballot.term;
+    uint64_t match = is_current ? engine_match_index(self, message->from) : 0;
+    struct raft_message incoming = {
+        .type = RAFT_APPEND_ENTRIES_RESULT,
+        .append_entries_result = {.term = message->term,
+                                  .rejected = message->rejected,
+                                  .last_log_index = MAX(message->index, match)},
+    };
     /* A late rejection must not take libraft back beyond what the peer has confirmed since: it
-     * would never send that peer another entry. */
-    uint64_t match =
-        message->term == self->ballot.term ? engine_match_index(self, message->from) : 0;
+     * would never send that peer another entry. Only a new term makes it forget a confirmation. */
     if (message->rejected > 0 && message->rejected <= match) {
-        return 0;
+        if (!keeps_denying(self, message)) {
+            return 0;
+        }
+        log_warning("NameNode %s has lost entries that it had confirmed; calling an election so "
+                    "that it is sent them again",
+                    message->address);
+        incoming.append_entries_result.term++;
+    } else if (self->forgetful.id == message->from && message->rejected == 0) {
+        self->forgetful.id = 0;
     }
-    return deliver(self, message,
-                   (struct raft_message){
-                       .type = RAFT_APPEND_ENTRIES_RESULT,
-                       .append_entries_result = {.term = message->term,
-                                                 .rejected = message->rejected,
-                                                 .last_log_index = MAX(message->index, match)},
-                   });
+    return deliver(self, message, incoming);
 }
 
 static int receive_vote(Consensus *self, const Message *message)
