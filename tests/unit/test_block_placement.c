@@ -31,18 +31,35 @@ static void the_chain_is_home_then_two_of_another_rack(void **state)
     }
 }
 
+/* Of a thousand blocks with one replica. */
+static unsigned count_on_second_node(Rig *rig)
+{
+    unsigned second = 0;
+    for (size_t i = 0; i < 1000; i++) {
+        second += place(rig, &rig_stranger, (Ash__Allocate){.replication = 1})->nodes[0] == 2;
+    }
+    return second;
+}
+
 static void emptier_nodes_get_more(void **state)
 {
     Rig *rig = *state;
     rig_add_nodes(rig, "aa");
     rig->nodes[2].capacity_bytes = 3 * GIB;
     rig_run(rig, 1000);
+    assert_in_range(count_on_second_node(rig), 700, 800);
+}
 
-    unsigned second = 0;
-    for (size_t i = 0; i < 1000; i++) {
-        second += place(rig, &rig_stranger, (Ash__Allocate){.replication = 1})->nodes[0] == 2;
+static void open_blocks_count_against_a_node(void **state)
+{
+    Rig *rig = *state;
+    rig_add_nodes(rig, "a");
+    for (size_t i = 0; i < GIB / MIB * 2 / 3; i++) {
+        rig_open_block(rig, 1);
     }
-    assert_in_range(second, 700, 800);
+    rig_add_nodes(rig, "a");
+    rig_fail_over(rig);
+    assert_in_range(count_on_second_node(rig), 700, 800);
 }
 
 static void avoid_holds_while_enough_nodes_remain(void **state)
@@ -201,6 +218,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(the_chain_is_home_then_two_of_another_rack),
         RIG_TEST(emptier_nodes_get_more),
+        RIG_TEST(open_blocks_count_against_a_node),
         RIG_TEST(avoid_holds_while_enough_nodes_remain),
         RIG_TEST(a_closed_connection_takes_a_node_out_at_once),
         RIG_TEST(a_new_leader_waits_briefly_for_a_full_chain),
