@@ -225,10 +225,14 @@ static void a_report_does_not_revive_a_replica_that_is_being_removed(void **stat
     const Ash__BlockReport *report = rig_list(rig, node);
 
     rig_set_replication(rig, ino, 2);
-    rig->nodes[1].capacity_bytes /= 2;
+    node->capacity_bytes /= 2;
     rig_heartbeat(rig, node, NULL);
     rig_settle(rig);
     assert_null(rig_replica(node, id));
+
+    /* Were it believed, the replica on this emptiest node would be kept in place of a real one. */
+    node->capacity_bytes *= 4;
+    rig_heartbeat(rig, node, NULL);
     rig_send_report(rig, node, report);
     rig_run(rig, 10000);
     assert_int_equal(rig_copies(rig, id), 2);
