@@ -19,15 +19,16 @@ proto_libproto_la_SOURCES = \
 	%D%/socket.c %D%/socket.h %D%/tls.c %D%/tls.h %D%/token.c %D%/token.h
 proto_libproto_la_LIBADD = $(BASE_LIBS)
 
+proto_tests = tests/unit/test_arena tests/unit/test_conn tests/unit/test_permission \
+	tests/unit/test_pki tests/unit/test_tls tests/unit/test_token
 proto_test_libs = %D%/libproto.la common/libcommon.la $(CMOCKA_LIBS)
-EXTRA_DIST += tests/unit/fixture.h
-
-check_PROGRAMS += tests/unit/test_conn
-TESTS += tests/unit/test_conn
+check_PROGRAMS += $(proto_tests)
+TESTS += $(proto_tests)
+tests_unit_test_arena_LDADD = $(proto_test_libs)
 tests_unit_test_conn_LDADD = $(proto_test_libs)
-
-check_PROGRAMS += tests/unit/test_tls
-TESTS += tests/unit/test_tls
+tests_unit_test_permission_LDADD = $(proto_test_libs)
+tests_unit_test_pki_LDADD = $(proto_test_libs)
 tests_unit_test_tls_LDADD = $(proto_test_libs)
+tests_unit_test_token_LDADD = $(proto_test_libs)
 
 include proto/replica.mk
