@@ -184,7 +184,7 @@ Ash__ReplicaChange *outbox_change(BlockManager *manager, Ash__ReplicaChange__Kin
                                   uint64_t block_id, const DataNode *node);
 void outbox_seal(BlockManager *manager, uint64_t block_id);
 void outbox_propose(BlockManager *manager, Ash__Operation *operation);
-void outbox_propose_block(BlockManager *manager, Ash__BlockOperation *operation);
+void outbox_propose_block(BlockManager *manager, Ash__BlockOperation *block);
 void outbox_remove(BlockManager *manager, DataNode *node, uint64_t block_id, uint64_t length);
 /* Sends what waits for the node, and `copy` unless it is NULL. */
 void outbox_command(BlockManager *manager, DataNode *node, Ash__Copy *copy);
