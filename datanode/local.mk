@@ -15,3 +15,14 @@ bin_PROGRAMS += bin/ashlar-datanode
 bin_ashlar_datanode_SOURCES = %D%/main.c
 bin_ashlar_datanode_LDADD = $(datanode_libs)
 dist_man_MANS += man/ashlar-datanode.8
+
+datanode_tests = tests/unit/test_datanode_chain tests/unit/test_datanode_decisions \
+	tests/unit/test_datanode_store
+check_PROGRAMS += $(datanode_tests)
+TESTS += $(datanode_tests)
+tests_unit_test_datanode_chain_SOURCES = \
+	tests/unit/test_datanode_chain.c tests/unit/datanode_rig.c tests/unit/datanode_rig.h
+tests_unit_test_datanode_chain_LDADD = $(datanode_libs) $(CMOCKA_LIBS)
+tests_unit_test_datanode_decisions_LDADD = $(datanode_libs) $(CMOCKA_LIBS)
+tests_unit_test_datanode_store_LDADD = $(datanode_libs) $(CMOCKA_LIBS)
+tests_unit_test_datanode_store_LDFLAGS = -Wl,--wrap=files_pwrite,--wrap=fdatasync,--wrap=fsync
