@@ -192,7 +192,8 @@ int chain_receive(Chain *chain, Frame *request, uint64_t deadline_ms)
         int status = caller_receive(chain->caller, request, 0);
         bool another_write = status == 0 && request->op == ASH__OP__OP_WRITE;
 
-        if (another_write || (status < 0 && status != -ETIMEDOUT)) {
+        /* Not by the status: a peer that fails its keepalive is -ETIMEDOUT too. */
+        if (another_write || conn_failure(chain->caller->conn)) {
             return status;
         }
         bool answered = chain->held_count > 0;
@@ -239,7 +240,6 @@ static int admit_start(Chain *chain, Ash__Write *write, uint64_t *limit_bytes, G
     if (chain->draft) {
         return error_set(error, EPROTO, "another block was started before this one was finished");
     }
-    chain->block_id = write->block;
     if (write->offset != 0 || write->start->n_forward >= SETTINGS_MAX_REPLICATION) {
         return error_set(error, EPROTO, "a block starts at offset 0, on at most %d nodes",
                          SETTINGS_MAX_REPLICATION);
@@ -319,6 +319,9 @@ static int serve_write(Chain *chain, const Frame *request, GError **error)
 
     if (!write) {
         return -EPROTO;
+    }
+    if (!chain->draft) {
+        chain->block_id = write->block;
     }
     if (!payload_data_bytes(request->data_bytes, &data_bytes)) {
         return error_set(error, EPROTO, "the packet is not whole chunks with their checksums");

@@ -239,7 +239,7 @@ const uint8_t *fetcher_take(Fetcher *fetcher, GError **error)
         g_propagate_error(error, g_steal_pointer(&fetcher->fault));
     } else {
         error_set(error, received ? EBADMSG : EHOSTUNREACH,
-                  "no node within reach has block " BLOCK_ID_FORMAT " right after byte %" PRIu64,
+                  "no node within reach has block " BLOCK_ID_FORMAT " intact near byte %" PRIu64,
                   place->block, ask->offset);
     }
     return NULL;

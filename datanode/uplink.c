@@ -25,7 +25,7 @@ struct Uplink {
     /* The thread's own. */
     LeaderFinder finder;
     Arena *arena;
-    GHashTable *complaints; /* Logged since the last registration. */
+    GHashTable *complaints; /* Logged since the last leader was lost. */
     uint64_t last_id;
     uint64_t leader_index; /* As this NameNode last gave it, even if the history is ahead. */
     uint64_t heartbeat_due_ms;
@@ -177,7 +177,7 @@ static int step(Uplink *uplink, GError **error)
     Frame frame;
     int status = conn_receive(uplink->conn, &frame, 0);
 
-    if (status != -ETIMEDOUT) {
+    if (status != -ETIMEDOUT || conn_failure(uplink->conn)) {
         return status < 0 ? broken(uplink, status, error) : take_commands(uplink, &frame, error);
     }
     if (clock_now_ms() >= uplink->heartbeat_due_ms) {
@@ -228,7 +228,6 @@ static void stay(Uplink *uplink)
     g_autoptr(GError) error = NULL;
 
     log_info("registered with the NameNode at %s", leader);
-    g_hash_table_remove_all(uplink->complaints);
     uplink->reporting = true;
     uplink->report_from = 0;
     while (!parts_stopping(uplink->parts, 0) && step(uplink, &error) == 0) {
@@ -248,6 +247,7 @@ static void *run(void *data)
         pause_ms = join(uplink);
         if (pause_ms == 0) {
             stay(uplink);
+            g_hash_table_remove_all(uplink->complaints);
             pause_ms = BROKEN_PAUSE_MS;
         }
         set_conn(uplink, NULL);
