@@ -253,9 +253,10 @@ static int report_no_leader(const Config *config, bool as_json, Arena *arena, co
     if (as_json) {
         print_json(config, status);
     } else if (error->code != EACCES) {
-        command_print("The cluster has no leader. It serves once %zu of its %zu NameNode%s up%s.",
-                      count / 2 + 1, count, count == 1 ? " is" : "s are",
-                      count == 1 ? "" : " and in touch");
+        command_print("The cluster has no leader. %s",
+                      count == 1
+                          ? "Start its NameNode, or read that one's log."
+                          : "More than half of its NameNodes must be up and reach each other.");
         print_namenodes(status);
     }
     return program_fail("%s", error->message);
