@@ -2,6 +2,8 @@
 
 #include "common/error.h"
 
+#include <stdlib.h>
+
 void *admin_call(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *request,
                  const ProtobufCMessageDescriptor *reply_type, uint64_t patience_ms,
                  uint64_t timeout_ms, Arena *arena, GError **error)
@@ -19,6 +21,15 @@ void *admin_call(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *reque
     return reply;
 }
 
+/* dn2 comes before dn10. */
+static int compare_datanodes(const void *a, const void *b)
+{
+    const Ash__DataNodeStatus *const *first = a;
+    const Ash__DataNodeStatus *const *second = b;
+
+    return strverscmp((*first)->node->name, (*second)->node->name);
+}
+
 Ash__ClusterStatus *admin_status(LeaderFinder *finder, uint64_t timeout_ms, Arena *arena,
                                  GError **error)
 {
@@ -32,6 +43,9 @@ Ash__ClusterStatus *admin_status(LeaderFinder *finder, uint64_t timeout_ms, Aren
 
         datanode->node = datanode->node ?: arena_message(arena, &ash__node__descriptor);
         datanode->usage = datanode->usage ?: arena_message(arena, &ash__usage__descriptor);
+    }
+    if (status != NULL && status->n_datanodes > 1) {
+        qsort(status->datanodes, status->n_datanodes, sizeof(void *), compare_datanodes);
     }
     return status;
 }

@@ -14,5 +14,6 @@ void *admin_call(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *reque
                  const ProtobufCMessageDescriptor *reply_type, uint64_t patience_ms,
                  uint64_t timeout_ms, Arena *arena, GError **error);
 
+/* The DataNodes come sorted by name, each with its node and usage. */
 Ash__ClusterStatus *admin_status(LeaderFinder *finder, uint64_t timeout_ms, Arena *arena,
                                  GError **error);

@@ -136,7 +136,7 @@ static void report_file(Check *check, const Entry *file)
     }
     check->files[worst->verdict]++;
     if (worst->verdict != VERDICT_GOOD) {
-        command_print("%s: %s (block %" PRIu64 ")", file->path, verdicts[worst->verdict].label,
+        command_print("%s: %s (block %016" PRIx64 ")", file->path, verdicts[worst->verdict].label,
                       worst->id);
     }
 }

@@ -184,13 +184,7 @@ static char **command_line(const LocalMember *member, const Settings *settings, 
         return NULL;
     }
     if (member->kind == LOCAL_MOUNT) {
-        g_autoptr(GString) option = g_string_new(member->identity);
-
-        g_string_replace(option, "\\", "\\\\", 0);
-        g_string_replace(option, ",", "\\,", 0);
-        g_string_prepend(option, "config=");
-        g_strv_builder_add_many(words, program, ":/", member->folder, "-f", "-o", option->str,
-                                NULL);
+        g_strv_builder_add_many(words, program, ":/", member->folder, "-f", NULL);
     } else {
         Address address = local_address(member, settings);
         g_autofree char *listen = address_to_text(&address);
@@ -270,8 +264,12 @@ int local_start(LocalMember *member, const Settings *settings, GError **error)
     if (argv == NULL) {
         return -ENOENT;
     }
+    /* This is how the mount finds its folder: a path in a mount option cannot hold a comma. */
+    g_auto(GStrv) environment =
+        g_environ_setenv(g_get_environ(), "ASHLAR_CONFIG", member->identity, TRUE);
+
     files_close(&member->pidfd);
-    member->pidfd = process_start(argv, member->log_path, member->pid_path, error);
+    member->pidfd = process_start(argv, environment, member->log_path, member->pid_path, error);
     member->started_here = true;
     return MIN(member->pidfd, 0);
 }

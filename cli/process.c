@@ -17,7 +17,8 @@ static void leave_terminal(gpointer unused G_GNUC_UNUSED)
     setsid();
 }
 
-int process_start(char **argv, const char *log_path, const char *pid_path, GError **error)
+int process_start(char **argv, char **environment, const char *log_path, const char *pid_path,
+                  GError **error)
 {
     g_autoptr(GError) failure = NULL;
     GPid pid;
@@ -26,8 +27,8 @@ int process_start(char **argv, const char *log_path, const char *pid_path, GErro
     if (log < 0) {
         return error_set_errno(error, errno, "cannot write %s", log_path);
     }
-    if (!g_spawn_async_with_fds("/", argv, NULL, G_SPAWN_DO_NOT_REAP_CHILD, leave_terminal, NULL,
-                                &pid, -1, log, log, &failure)) {
+    if (!g_spawn_async_with_fds("/", argv, environment, G_SPAWN_DO_NOT_REAP_CHILD, leave_terminal,
+                                NULL, &pid, -1, log, log, &failure)) {
         return error_set(error, ENOEXEC, "%s", failure->message);
     }
     g_autofree char *text = g_strdup_printf("%d\n", pid);

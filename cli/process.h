@@ -8,7 +8,8 @@
 #include <stdint.h>
 
 /* Starts a program in its own session, appending its output to a log. Returns a pidfd or -errno. */
-int process_start(char **argv, const char *log_path, const char *pid_path, GError **error);
+int process_start(char **argv, char **environment, const char *log_path, const char *pid_path,
+                  GError **error);
 
 /* A pidfd for the process in a pid file, if that still runs `program` with `argument` on its
  * command line. Otherwise -1. */
