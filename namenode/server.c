@@ -20,6 +20,8 @@
 /* How long a stopping leader stays to see its successor elected. */
 #define HANDOVER_MS 2000
 
+#define FULL_WARNING_MS 60000
+
 static const int stop_signals[] = {SIGTERM, SIGINT};
 
 typedef struct {
@@ -38,9 +40,9 @@ typedef struct {
     Download *download;
     uint64_t download_min_index;
     uint64_t next_tick_ms;
+    uint64_t next_full_warning_ms;
     uint64_t stop_ms; /* DEADLINE_NEVER until a signal comes. */
     bool stopped;
-    bool log_full;
     GError *failure;
 } Server;
 
@@ -252,15 +254,15 @@ static void propose(Server *server)
     if (batcher_has_news(batcher)) {
         links_flush(server->links); /* Replies to reads need not wait for the sync. */
     }
-    bool full = batcher_propose(batcher, clock_now_ms());
-    if (full && !server->log_full) {
+    if (!batcher_propose(batcher, clock_now_ms())) {
+        return;
+    }
+    if (clock_now_ms() >= server->next_full_warning_ms) {
+        server->next_full_warning_ms = clock_deadline(FULL_WARNING_MS);
         log_error("%s is full: changes are refused until there is space",
                   server->storage->dir->path);
     }
-    if (full) {
-        storage_checkpoint(server->storage, clock_now_ms());
-    }
-    server->log_full = full;
+    storage_checkpoint(server->storage, clock_now_ms()); /* That may free some of the log. */
 }
 
 /* A store that ran out of space has lost what followed its checkpoint, but the log has it. */
