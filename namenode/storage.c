@@ -4,8 +4,10 @@
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/files.h"
+#include "common/units.h"
 
 #include <stdio.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define LOG_NAME "log"
@@ -17,8 +19,10 @@
 #define CHECKPOINT_ROWS 8192
 #define CHECKPOINT_AFTER_MS 2000
 
-/* A checkpoint that finds the disk full costs a replay and the leadership. */
-#define FULL_DISK_PAUSE_MS 5000
+/* A checkpoint that finds the disk full costs a replay and the leadership. So the next one waits
+ * until this much has been freed, or for this long, since a lifted quota frees nothing visible. */
+#define FULL_DISK_FREED_BYTES MIB
+#define FULL_DISK_PAUSE_MS 60000
 
 int storage_format(const char *path, const DataDirOwner *owner, GError **error)
 {
@@ -123,9 +127,22 @@ bool storage_checkpoint_is_due(Storage *storage, uint64_t now_ms)
            store_dirty_rows(state_store(storage->state)) >= CHECKPOINT_ROWS;
 }
 
+static uint64_t free_bytes(const Storage *storage)
+{
+    struct statvfs disk;
+
+    return fstatvfs(storage->dir->fd, &disk) == 0 ? (uint64_t)disk.f_bavail * disk.f_frsize : 0;
+}
+
+static bool is_still_full(const Storage *storage, uint64_t now_ms)
+{
+    return now_ms < storage->full_until_ms &&
+           free_bytes(storage) < storage->full_free_bytes + FULL_DISK_FREED_BYTES;
+}
+
 void storage_checkpoint(Storage *storage, uint64_t now_ms)
 {
-    if (!has_changed(storage) || now_ms < storage->no_checkpoint_until_ms) {
+    if (!has_changed(storage) || is_still_full(storage, now_ms)) {
         return;
     }
     g_autoptr(GBytes) position = consensus_position(storage->consensus);
@@ -144,7 +161,8 @@ int storage_check(const Storage *storage, GError **error)
 int storage_reopen(Storage *storage, GError **error)
 {
     close_parts(storage);
-    storage->no_checkpoint_until_ms = clock_deadline(FULL_DISK_PAUSE_MS);
+    storage->full_until_ms = clock_deadline(FULL_DISK_PAUSE_MS);
+    storage->full_free_bytes = free_bytes(storage);
     return open_parts(storage, error);
 }
 

@@ -23,7 +23,8 @@ typedef struct {
     Consensus *consensus;
     uint64_t checkpoint_index;
     uint64_t checkpoint_due_ms;
-    uint64_t no_checkpoint_until_ms;
+    uint64_t full_until_ms;
+    uint64_t full_free_bytes; /* What was left when the disk was last found full. */
 } Storage;
 
 int storage_format(const char *path, const DataDirOwner *owner, GError **error);
@@ -36,7 +37,8 @@ void storage_close(Storage *storage);
 /* Whether so much has changed, or for so long, that it is time for a checkpoint. */
 bool storage_checkpoint_is_due(Storage *storage, uint64_t now_ms);
 
-/* Does nothing if nothing has changed, or soon after the disk was full. See storage_check(). */
+/* Does nothing if nothing has changed, or while the disk is known to be full. See storage_check().
+ */
 void storage_checkpoint(Storage *storage, uint64_t now_ms);
 
 /* Returns 0, -ENOSPC if storage_reopen() is needed, or a failure that is final. */
