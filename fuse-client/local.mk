@@ -10,3 +10,11 @@ sbin_mount_ashlar_SOURCES = \
 	%D%/names.c %D%/operations.c %D%/operations.h %D%/recalls.c %D%/recalls.h \
 	%D%/request.c %D%/request.h %D%/serve.c %D%/serve.h
 sbin_mount_ashlar_LDADD = %D%/libmount.la $(client_libs) $(FUSE_LIBS)
+
+mount_tests = tests/unit/test_cursor tests/unit/test_options tests/unit/test_window
+check_PROGRAMS += $(mount_tests)
+TESTS += $(mount_tests)
+mount_test_libs = %D%/libmount.la common/libcommon.la $(CMOCKA_LIBS)
+tests_unit_test_cursor_LDADD = $(mount_test_libs)
+tests_unit_test_options_LDADD = $(mount_test_libs)
+tests_unit_test_window_LDADD = $(mount_test_libs)

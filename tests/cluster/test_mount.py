@@ -1,5 +1,6 @@
 """Mounting: through mount(8) and fstab, for other users, and when the cluster is not there."""
 
+import fcntl
 import os
 import shutil
 
@@ -150,3 +151,30 @@ def test_sigterm_unmounts(cluster, a, b):
     assert cluster.nodes["B"].stop() == 0
     assert not mounts.entry(b)
     assert (a / "file").read_text() == "text"
+
+
+def test_sigterm_commits_open_files_and_ends_lock_waits(cluster, a, b, workspace):
+    with (a / "lock").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        waiter = workspace.spawn("waiter", "flock", b / "lock", "true")
+        assert not waiter.exits_within(1)
+        unclosed = os.open(b / "file", os.O_WRONLY | os.O_CREAT)
+        os.write(unclosed, b"text")
+
+        assert cluster.nodes["B"].stop() == 0
+        assert waiter.wait() != 0
+    assert (a / "file").read_text() == "text"
+    with pytest.raises(OSError, match="not connected"):
+        os.close(unclosed)
+
+
+def test_missing_cluster_folder_is_named(cluster, point):
+    assert "/absent" in refusal(MOUNT, ":/absent", point, "-o", f"config={cluster.conf}")
+    assert not mounts.entry(point)
+
+
+def test_background_mount_logs_where_it_is_told(cluster, point, workspace):
+    log = workspace.path / "chosen.log"
+    run(MOUNT, ":/", point, "-o", f"config={cluster.conf},log={log}")
+    mounts.unmount(point)
+    wait_until(lambda: f"unmounted {point}" in log.read_text(), "the unmount is logged")
