@@ -250,6 +250,9 @@ Config *config_load(const char *dir, GError **error)
     g_autoptr(X509) authority = NULL;
     g_auto(KeyPair) own = {0};
 
+    /* GLib's pooled threads cannot be joined, so one that used TLS may still be ending at exit.
+     * OpenSSL must not take itself apart under it. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     config->dir = g_canonicalize_filename(dir, NULL);
     if (load_settings(config, error) < 0 ||
         load_pem(dir, AUTHORITY_FILE, &authority, NULL, error) < 0 ||
