@@ -31,6 +31,9 @@ enum {
     LEASE_MS = ELECTION_MS * 4 / 5,
 };
 
+/* A replaced member gives up its address, which must be unique, to its successor. */
+#define RETIRED_ADDRESS "(retired)"
+
 struct contact {
     uint64_t id;
     uint64_t heard_ms;

@@ -10,8 +10,6 @@
 
 #include "common/log.h"
 
-#define RETIRED_ADDRESS "(retired)"
-
 enum {
     NEWCOMER_WAIT_MS = 10000
 };

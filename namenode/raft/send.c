@@ -3,7 +3,8 @@
 
 void send_message(Consensus *self, uint64_t to, const char *address, Message *message)
 {
-    if (self->disk->failure) {
+    /* libraft replies even to a retired member, if a late answer of its arrives. */
+    if (self->disk->failure || strcmp(address, RETIRED_ADDRESS) == 0) {
         return;
     }
     message->version = CODEC_VERSION;

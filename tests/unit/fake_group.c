@@ -232,6 +232,7 @@ static void deliver_packets(Group *group)
 {
     for (unsigned count = group->packets.length; count > 0; count--) {
         struct packet *packet = g_queue_pop_head(&group->packets);
+        group_check(group, packet->to >= 0 && packet->to < GROUP_NODES);
         Node *node = &group->nodes[packet->to];
         if (packet->due_ms > group->now_ms || group->now_ms < node->paused_until_ms) {
             g_queue_push_tail(&group->packets, packet);

@@ -189,6 +189,37 @@ static void a_wiped_member_returns_as_a_new_one(void **state G_GNUC_UNUSED)
     assert_int_equal(group->fetches, 1);
 }
 
+static void a_late_answer_from_a_retired_member_gets_no_reply(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Group) group = group_new(11, 3);
+    group_converge(group);
+    Node *leader = group_await_reader(group), *member = follower_of(group, leader);
+    Message late = CONSENSUS__MESSAGE__INIT;
+    late.version = CODEC_VERSION;
+    late.kind = MESSAGE_KIND(APPENDED);
+    late.group = group->nodes[0].id;
+    late.from = member->id;
+    late.to = leader->id;
+    late.address = member->address;
+    late.index = consensus_applied_index(leader->consensus) + 1;
+    g_autoptr(GBytes) position = consensus_position(leader->consensus);
+    struct position applied;
+    assert_true(position_unpack(position, &applied));
+    late.term = applied.term;
+    g_autoptr(GBytes) bytes = message_pack(&late);
+
+    node_wipe(member);
+    assert_int_equal(node_propose(leader), 0);
+    while (consensus_add(leader->consensus, leader->address, node_now(leader)) != -EBUSY) {
+        group_advance(group, 1);
+    }
+    group_advance(group, 1);
+    assert_int_equal(consensus_receive(leader->consensus, g_bytes_get_data(bytes, NULL),
+                                       g_bytes_get_size(bytes), node_now(leader)),
+                     0);
+    group_await_members(group, 3);
+}
+
 static void wiped_founders_neither_vote_nor_found_again(void **state G_GNUC_UNUSED)
 {
     g_autoptr(Group) group = group_new(4, 3);
@@ -294,6 +325,7 @@ int main(void)
         cmocka_unit_test(votes_are_withheld_while_a_lease_may_run),
         cmocka_unit_test(a_member_put_back_from_an_old_copy_catches_up),
         cmocka_unit_test(a_wiped_member_returns_as_a_new_one),
+        cmocka_unit_test(a_late_answer_from_a_retired_member_gets_no_reply),
         cmocka_unit_test(wiped_founders_neither_vote_nor_found_again),
         cmocka_unit_test(a_group_grows_hands_over_and_shrinks),
         cmocka_unit_test(a_full_disk_refuses_changes_and_then_recovers),

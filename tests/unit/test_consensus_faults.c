@@ -18,6 +18,8 @@ enum {
     STEP_MS = 5,
 };
 
+static uint32_t current_seed;
+
 static void crash(Group *group, Node *node)
 {
     node_stop(node, group_chance(group, 0.7));
@@ -165,7 +167,8 @@ static void promises_hold_under_random_faults(void **state G_GNUC_UNUSED)
 
     g_printerr("ASHLAR_SEED=%u ASHLAR_SEEDS=%lu\n", first, count);
     for (uint32_t i = 0; i < count; i++) {
-        g_autoptr(Group) group = run_seed(first + i);
+        current_seed = first + i;
+        g_autoptr(Group) group = run_seed(current_seed);
         acknowledged += group->acknowledged;
         fetches += group->fetches;
         reads += group->reads;
@@ -175,9 +178,16 @@ static void promises_hold_under_random_faults(void **state G_GNUC_UNUSED)
     assert_true(count < DEFAULT_SEEDS || (fetches > 0 && acknowledged > 50 * count));
 }
 
+/* cmocka runs this after a fatal signal too. */
+static int print_last_seed(void **state G_GNUC_UNUSED)
+{
+    g_printerr("The last seed was %u\n", current_seed);
+    return 0;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(promises_hold_under_random_faults)};
     g_setenv("ASHLAR_LOG", "error", false);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, print_last_seed);
 }
