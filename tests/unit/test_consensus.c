@@ -113,6 +113,18 @@ static void a_cut_off_leader_gives_way(void **state G_GNUC_UNUSED)
     assert_true(quick > ROUNDS * 3 / 4);
 }
 
+static void a_paused_leaders_lease_ends_before_another_begins(void **state G_GNUC_UNUSED)
+{
+    for (uint32_t seed = 0; seed < 20; seed++) {
+        g_autoptr(Group) group = group_new(seed, 3);
+        group_converge(group);
+        Node *old = group_await_reader(group);
+        old->paused_until_ms = UINT64_MAX;
+        assert_ptr_not_equal(group_await_reader(group), old);
+        assert_false(consensus_can_read(old->consensus, node_now(old)));
+    }
+}
+
 static void an_idle_group_writes_nothing(void **state G_GNUC_UNUSED)
 {
     g_autoptr(Group) group = group_new(2, 3);
@@ -321,6 +333,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(one_member_in_a_real_folder_leads_at_once_and_replays),
         cmocka_unit_test(a_cut_off_leader_gives_way),
+        cmocka_unit_test(a_paused_leaders_lease_ends_before_another_begins),
         cmocka_unit_test(an_idle_group_writes_nothing),
         cmocka_unit_test(votes_are_withheld_while_a_lease_may_run),
         cmocka_unit_test(a_member_put_back_from_an_old_copy_catches_up),
