@@ -3,5 +3,12 @@ EXTRA_DIST += %D%/count.py %D%/cluster \
 	scripts/apt.sh scripts/common.sh scripts/deps scripts/quickstart scripts/test
 CLEANFILES += cluster-tests.xml
 
+# The long cluster tests. SOAK_FLAGS goes to pytest, as in: make soak SOAK_FLAGS='-k model'
+.PHONY: soak
+soak: all
+	$(srcdir)/scripts/deps test soak
+	cd $(srcdir)/%D%/cluster && ASHLAR_BUILD=$(abs_builddir) \
+		/usr/bin/python3 -B -m pytest -v -m soak $(SOAK_FLAGS)
+
 dist-hook:
 	find $(distdir)/%D% -name __pycache__ -prune -exec rm -r {} +

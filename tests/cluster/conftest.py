@@ -24,6 +24,7 @@ from harness.hosts import Hosts
 from harness.workspace import Workspace
 
 TIME_LIMIT_SECONDS = 240
+SOAK_TIME_LIMIT_SECONDS = 3600
 SANITIZER_OPTIONS = ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
 WORKSPACE = pytest.StashKey[Workspace]()
 FAILED = pytest.StashKey[bool]()
@@ -80,8 +81,9 @@ def workspace(request, private_mounts, monkeypatch):
 
     faults = []
     limit = test.get_closest_marker("time_limit")
+    usual = SOAK_TIME_LIMIT_SECONDS if test.get_closest_marker("soak") else TIME_LIMIT_SECONDS
     try:
-        with watchdog(space, limit.args[0] if limit else TIME_LIMIT_SECONDS, faults):
+        with watchdog(space, limit.args[0] if limit else usual, faults):
             yield space
             if FAILED not in test.stash:
                 faults += space.shut_down()
