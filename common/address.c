@@ -108,7 +108,7 @@ int address_resolve(const Address *address, struct sockaddr_storage *result, GEr
     struct addrinfo *found;
 
     int status = getaddrinfo(address->host, port, &hints, &found);
-    if (status != 0) {
+    if (status != 0 || found == NULL) {
         return error_set(error, EHOSTUNREACH, "cannot resolve the host name %s: %s", address->host,
                          gai_strerror(status));
     }

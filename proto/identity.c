@@ -83,15 +83,26 @@ static bool read_id(const char *uri, const char *prefix, uint32_t *id)
     return true;
 }
 
+static bool read_uid_or_gid(const ASN1_STRING *string, Identity *identity)
+{
+    char uri[32];
+
+    if (!copy_string(string, uri, sizeof uri)) {
+        return false;
+    }
+    if (read_id(uri, UID_PREFIX, &identity->uid)) {
+        return true;
+    }
+    if (identity->gid_count == IDENTITY_MAX_GIDS) {
+        return false;
+    }
+    return read_id(uri, GID_PREFIX, &identity->gids[identity->gid_count++]);
+}
+
 static bool read_alternative_name(const GENERAL_NAME *name, Identity *identity)
 {
     if (name->type == GEN_URI) {
-        char uri[32];
-
-        return copy_string(name->d.uniformResourceIdentifier, uri, sizeof uri) &&
-               (read_id(uri, UID_PREFIX, &identity->uid) ||
-                (identity->gid_count < IDENTITY_MAX_GIDS &&
-                 read_id(uri, GID_PREFIX, &identity->gids[identity->gid_count++])));
+        return read_uid_or_gid(name->d.uniformResourceIdentifier, identity);
     }
     if (identity->address_count == IDENTITY_MAX_ADDRESSES) {
         return false;

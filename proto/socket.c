@@ -84,7 +84,7 @@ int conn_listen(const Address *address, GError **error)
 int conn_listen_unix(const char *name, GError **error)
 {
     g_autofree char *text = g_strconcat("@", name, NULL);
-    struct sockaddr_storage address;
+    struct sockaddr_storage address = {0};
     int length = unix_address(name, &address, error);
 
     return length < 0 ? length : listen_at(&address, length, text, error);
@@ -190,7 +190,7 @@ int socket_connect(const Address *address, const char *local_host, uint64_t dead
 
 int socket_connect_unix(const char *name, GError **error)
 {
-    struct sockaddr_storage address;
+    struct sockaddr_storage address = {0};
     int length = unix_address(name, &address, error);
 
     return length < 0 ? length : connect_to(&address, length, NULL, 0, error);
