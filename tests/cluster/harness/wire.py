@@ -28,6 +28,7 @@ def connect(address, source_host=""):
 def secure(connection, conf=None):
     """Shake hands as the identity in conf, or with no certificate at all."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_alpn_protocols(["ashlar"])
     context.check_hostname = False
     context.verify_mode = ssl.CERT_NONE
     if conf:
