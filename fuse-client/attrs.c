@@ -120,6 +120,10 @@ static void on_getxattr(fuse_req_t fuse, fuse_ino_t node, const char *name, size
     }
     g_autofree char *value = g_malloc(room);
     ssize_t size = ashlar_get_xattr(request.fs, &request.caller, request.ino, name, value, room);
+    /* FUSE mounts are labelled as a whole. Told so, `ls -l` stops asking for each file's label. */
+    if (size == -ENODATA && g_str_equal(name, XATTR_NAME_SELINUX)) {
+        size = -EOPNOTSUPP;
+    }
     reply_xattr(&request, size, value, room);
 }
 
