@@ -22,11 +22,7 @@ static void raise_file_limit(void)
 static int run(const Config *config, const char *data_path, const char *listen, bool format,
                GError **error)
 {
-    ServerOptions options = {
-        .config = config,
-        .data_path = data_path,
-        .owner = {DATADIR_NAMENODE, config->identity.cluster_id, config->identity.name},
-    };
+    DataDirOwner owner = {DATADIR_NAMENODE, config->identity.cluster_id, config->identity.name};
 
     if (config->identity.role != ROLE_NODE) {
         return error_set(error, EACCES,
@@ -35,8 +31,13 @@ static int run(const Config *config, const char *data_path, const char *listen, 
                          config->dir, identity_role_name(config->identity.role));
     }
     if (format) {
-        return storage_format(data_path, &options.owner, error);
+        return storage_format(data_path, &owner, error);
     }
+    g_autoptr(DataDir) dir = datadir_open(data_path, &owner, error);
+    if (!dir) {
+        return -EIO;
+    }
+    ServerOptions options = {.config = config, .dir = dir};
     int member = member_find(&config->settings, &config->identity, listen, &options.listen, error);
     if (member < 0) {
         return member;

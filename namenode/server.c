@@ -405,7 +405,7 @@ int server_run(const ServerOptions *options, GError **error)
         .callbacks = {send_to_peer, apply_entry, abandon_entry, change_leadership, start_fetch},
         .context = &server,
     };
-    server.storage = storage_open(options->data_path, &options->owner, &consensus, error);
+    server.storage = storage_open(options->dir, &consensus, error);
     if (!server.storage) {
         return -EIO;
     }

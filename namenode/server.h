@@ -6,8 +6,7 @@
 
 typedef struct {
     const Config *config;
-    const char *data_path;
-    DataDirOwner owner;
+    const DataDir *dir;
     size_t member; /* Which of the settings' namenodes this is. */
     Address listen;
 } ServerOptions;

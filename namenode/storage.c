@@ -78,20 +78,14 @@ static void remove_fetched(const Storage *storage)
     unlinkat(storage->dir->fd, FETCHED_NAME "-lock", 0);
 }
 
-Storage *storage_open(const char *path, const DataDirOwner *owner,
-                      const struct consensus_options *options, GError **error)
+Storage *storage_open(const DataDir *dir, const struct consensus_options *options, GError **error)
 {
-    DataDir *dir = datadir_open(path, owner, error);
-
-    if (!dir) {
-        return NULL;
-    }
     Storage *storage = g_new(Storage, 1);
     *storage = (Storage){
         .dir = dir,
-        .log_path = g_build_filename(path, LOG_NAME, NULL),
-        .store_path = g_build_filename(path, STORE_NAME, NULL),
-        .fetched_path = g_build_filename(path, FETCHED_NAME, NULL),
+        .log_path = g_build_filename(dir->path, LOG_NAME, NULL),
+        .store_path = g_build_filename(dir->path, STORE_NAME, NULL),
+        .fetched_path = g_build_filename(dir->path, FETCHED_NAME, NULL),
         .options = *options,
     };
     if (open_parts(storage, error) < 0) {
@@ -105,7 +99,6 @@ Storage *storage_open(const char *path, const DataDirOwner *owner,
 void storage_close(Storage *storage)
 {
     close_parts(storage);
-    datadir_close(storage->dir);
     g_free(storage->log_path);
     g_free(storage->store_path);
     g_free(storage->fetched_path);

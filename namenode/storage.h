@@ -14,7 +14,7 @@
 
 /* Read-only for callers. `state` and `consensus` are replaced by the calls that say so. */
 typedef struct {
-    DataDir *dir;
+    const DataDir *dir;
     char *log_path;
     char *store_path;
     char *fetched_path;
@@ -29,9 +29,8 @@ typedef struct {
 
 int storage_format(const char *path, const DataDirOwner *owner, GError **error);
 
-/* What the options point to must outlive the storage; their position is ignored. */
-Storage *storage_open(const char *path, const DataDirOwner *owner,
-                      const struct consensus_options *options, GError **error);
+/* The folder and what the options point to must outlive the storage. Their position is ignored. */
+Storage *storage_open(const DataDir *dir, const struct consensus_options *options, GError **error);
 void storage_close(Storage *storage);
 
 /* Whether so much has changed, or for so long, that it is time for a checkpoint. */
