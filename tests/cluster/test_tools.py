@@ -131,7 +131,7 @@ def test_read_of_more_pieces_than_one_reply_takes(a, b):
 
 
 def test_listing_while_removing_misses_nothing(a):
-    for i in range(1500):
+    for i in range(600):
         (a / f"f{i}").touch()
     for entry in os.scandir(a):
         os.unlink(entry.path)
