@@ -76,7 +76,7 @@ static void on_create(fuse_req_t fuse, fuse_ino_t dir, const char *name, mode_t 
         result = ashlar_create(request.fs, &request.caller, request.ino, name, mode, info->flags,
                                &file, &attr);
     }
-    if (result < 0) {
+    if (result != 0) {
         reply_status(&request, result);
         return;
     }

@@ -35,7 +35,9 @@ static bool is_among(const char *const *patterns, const char *option)
 /* What follows `key`, which ends in "=", or NULL if this is another option. */
 static const char *value_of(const char *option, const char *key)
 {
-    return g_str_has_prefix(option, key) ? option + strlen(key) : NULL;
+    size_t length = strlen(key);
+
+    return strncmp(option, key, length) == 0 ? option + length : NULL;
 }
 
 static int set_path(char **path, const char *option, const char *value, GError **error)
