@@ -322,6 +322,7 @@ static void take_meta(Inode *inode, const Ash__Attr *attr)
     }
     Meta before = *meta;
     meta_from_wire(meta, attr);
+    inode->guessed = false;
     if (is_ahead(inode)) {
         meta->nlink = before.nlink;
         meta->mtime = before.mtime;

@@ -25,6 +25,7 @@ typedef struct {
     RangeMap extents;   /* Of Source. */
     GHashTable *xattrs; /* Name to GBytes; NULL unless they have been fetched. */
     bool changed;       /* For ashlar_take_changed(). */
+    bool guessed;       /* Only the commit will tell whether meta.stored_bytes is right. */
     unsigned misses;    /* Lookups in this directory that had to ask. */
 
     /* Changes on their way: commit.h. */

@@ -256,7 +256,7 @@ void op_describe(Op *op, const Inode *inode, AshlarAttr *attr)
     Ashlar *fs = op->fs;
 
     if (attr != NULL) {
-        bool vouched = cache_vouch(fs->cache, inode, clock_now_ms());
+        bool vouched = cache_vouch(fs->cache, inode, clock_now_ms()) && !inode->guessed;
 
         meta_to_stat(&inode->meta, inode->ino, &attr->stat);
         attr->replication = inode->meta.replication ?: fs->settings->replication;

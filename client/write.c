@@ -22,6 +22,12 @@ static Batch *begin_change(Op *op, Inode *inode)
     return batch;
 }
 
+/* Call this before changing the bytes from `offset` on, which may or may not be a hole. */
+static void note_guess(Inode *inode, uint64_t offset)
+{
+    inode->guessed |= offset < inode->meta.size && inode->meta.stored_bytes < inode->meta.size;
+}
+
 static void push_if_ripe(Ashlar *fs, Batch *batch)
 {
     if (batch_is_ripe(batch, clock_now_ms())) {
@@ -74,6 +80,7 @@ ssize_t ashlar_write(AshlarFile *file, const AshlarCaller *caller, const void *b
         return -EFBIG;
     }
 
+    note_guess(inode, offset);
     for (size_t done = 0; done < size;) {
         Batch *batch = begin_change(&op, inode);
         size_t taken = batch_write(batch, fs->writer, &file->outlet, fs->settings->block_size_bytes,
@@ -94,6 +101,7 @@ static void resize(Batch *batch, uint64_t size)
 {
     Meta *meta = &batch->inode->meta;
 
+    note_guess(batch->inode, size);
     batch_truncate(batch, MIN(size, meta->size));
     meta->size = size;
     meta->stored_bytes = MIN(meta->stored_bytes, size);
