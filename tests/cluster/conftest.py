@@ -11,6 +11,7 @@ if it outlasts its time limit. ASHLAR_BUILD names the build folder; the default 
 """
 
 import os
+import stat
 import sys
 import threading
 import traceback
@@ -21,6 +22,7 @@ import pytest
 from harness import mounts
 from harness.cluster import LocalCluster
 from harness.hosts import Hosts
+from harness.programs import run
 from harness.workspace import Workspace
 
 TIME_LIMIT_SECONDS = 240
@@ -106,6 +108,20 @@ def fuse(private_mounts):
         pytest.skip("needs access to /dev/fuse")
     if os.geteuid() == 0 and not private_mounts:
         pytest.skip("needs the right to mount")
+
+
+@pytest.fixture
+def fuse_for_everyone(workspace, fuse):
+    """/dev/fuse with the mode that udev gives it, since a machine without udev leaves it 0600."""
+    devices = workspace.folder("dev")
+    run("mount", "-t", "tmpfs", "tmpfs", devices)
+    try:
+        os.mknod(devices / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
+        (devices / "fuse").chmod(0o666)
+        with mounts.bound(devices / "fuse", "/dev/fuse"):
+            yield
+    finally:
+        run("umount", "--lazy", devices)
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 
 import pytest
 
@@ -97,20 +96,6 @@ def test_status_without_a_leader_fails(cluster):
 
 def test_down_names_a_folder_that_holds_no_cluster(workspace):
     assert str(workspace.path) in refusal(ASHLAR, "local", "down", workspace.folder("empty"))
-
-
-@pytest.fixture
-def fuse_for_everyone(workspace, fuse):
-    """/dev/fuse with the mode that udev gives it, since a machine without udev leaves it 0600."""
-    devices = workspace.folder("dev")
-    run("mount", "-t", "tmpfs", "tmpfs", devices)
-    try:
-        os.mknod(devices / "fuse", stat.S_IFCHR, os.stat("/dev/fuse").st_rdev)
-        (devices / "fuse").chmod(0o666)
-        with mounts.bound(devices / "fuse", "/dev/fuse"):
-            yield
-    finally:
-        run("umount", "--lazy", devices)
 
 
 @pytest.mark.root

@@ -12,13 +12,7 @@ import pytest
 
 from harness.files import MIB, random_bytes
 from harness.programs import run
-from harness.waiting import wait_until
-
-
-def together(*jobs):
-    """Run each job in a thread of its own, and return their results."""
-    with ThreadPoolExecutor(len(jobs)) as pool:
-        return [future.result() for future in [pool.submit(job) for job in jobs]]
+from harness.waiting import together, wait_until
 
 
 def append(path, text):

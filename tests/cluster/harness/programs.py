@@ -13,6 +13,7 @@ ASHLAR = BUILD / "bin/ashlar"
 NAMENODE = BUILD / "bin/ashlar-namenode"
 DATANODE = BUILD / "bin/ashlar-datanode"
 MOUNT = BUILD / "sbin/mount.ashlar"
+LIBRARY_CLIENT = BUILD / "tests/cluster/library_client"
 PROGRAMS = (ASHLAR, NAMENODE, DATANODE, MOUNT)
 
 NOBODY = pwd.getpwnam("nobody")

@@ -1,0 +1,50 @@
+"""A mount with write_behind returns early, and still commits in order."""
+
+import os
+
+from harness.files import digest, random_bytes, write_tree
+from harness.programs import run
+from harness.waiting import wait_until
+
+
+def test_changes_arrive_unasked(cluster, a, workspace):
+    behind = cluster.mount("behind", "write_behind")
+    tree = write_tree(workspace.folder("tree"), 300)
+    run("cp", "-a", tree, behind)
+    assert digest(behind / "tree") == digest(tree)
+    wait_until(lambda: run("rsync", "-acni", tree, a).stdout == "", "the tree is committed")
+    run("rm", "-r", behind / "tree")
+    wait_until(lambda: os.listdir(a) == [], "its removal is committed")
+
+
+def test_close_does_not_wait_for_the_namenode_and_fsync_does(start_cluster, workspace):
+    cluster = start_cluster(lease_term="60s", client_timeout="5m", io_timeout="5m")
+    behind = cluster.mount("behind", "write_behind")
+    run("sh", "-ec", "mkdir d; echo 0 >d/first; sync d/first; ls -la d", cwd=behind)
+
+    cluster.pause("nn1")
+    run("sh", "-ec", "mkdir d/e; echo 1 >d/e/f; echo 2 >d/g; rm d/g", cwd=behind)
+    sync = workspace.spawn("sync", "sync", behind / "d/e/f")
+    assert not sync.exits_within(0.5)
+    cluster.resume("nn1")
+    assert sync.wait() == 0
+    assert (cluster.mnt / "d/e/f").read_text() == "1\n"
+
+
+def test_crash_leaves_a_prefix_of_whole_files(start_cluster):
+    cluster = start_cluster(lease_term="1s")
+    behind = cluster.mount("behind", "write_behind")
+    synced, written = 200, 1000
+    (behind / "d").mkdir()
+    for i in range(written):
+        (behind / f"d/{i}").write_bytes(random_bytes(3000, i))
+        if i + 1 == synced:
+            run("sync", behind / f"d/{i}")
+    cluster.kill("behind")
+
+    found = {int(path.name): path.read_bytes() for path in (cluster.mnt / "d").iterdir()}
+    assert len(found) >= synced
+    assert sorted(found) == list(range(len(found)))
+    last = found.pop(len(found) - 1)
+    assert last in (b"", random_bytes(3000, len(found)))
+    assert [i for i, data in found.items() if data != random_bytes(3000, i)] == []
