@@ -4,7 +4,8 @@ noinst_LTLIBRARIES += %D%/libnamenode.la
 	%D%/call.c %D%/call.h %D%/changes.c %D%/changes.h %D%/cluster.c %D%/cluster.h \
 	%D%/dispatch.c %D%/dispatch.h %D%/leader.c %D%/leader.h \
 	%D%/lease.c %D%/lease.h %D%/lease_private.h %D%/link.c %D%/link.h \
-	%D%/locking.c %D%/locking.h %D%/member.c %D%/member.h %D%/peers.c %D%/peers.h \
+	%D%/locking.c %D%/locking.h %D%/loop.c %D%/loop.h \
+	%D%/member.c %D%/member.h %D%/peers.c %D%/peers.h \
 	%D%/reads.c %D%/reads.h %D%/recall.c %D%/recall.h %D%/server.c %D%/server.h \
 	%D%/session.c %D%/session.h %D%/shipping.c %D%/shipping.h %D%/storage.c %D%/storage.h \
 	%D%/trash.c %D%/trash.h

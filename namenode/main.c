@@ -1,8 +1,8 @@
 /* main.c - ashlar-namenode(8). */
 #include "common/error.h"
 #include "common/program.h"
+#include "namenode/loop.h"
 #include "namenode/member.h"
-#include "namenode/server.h"
 #include "namenode/storage.h"
 
 #include <stdlib.h>
@@ -44,7 +44,7 @@ static int run(const Config *config, const char *data_path, const char *listen, 
     }
     options.member = member;
     raise_file_limit();
-    return server_run(&options, error);
+    return loop_run(&options, error);
 }
 
 int main(int argc, char **argv)

@@ -1,19 +1,16 @@
-/* server.c - the event loop, and all that a NameNode does whether or not it leads.
+/* server.c - all that a NameNode does whether or not it leads.
  *
  * Handlers only queue work. Just before the loop sleeps, settle() logs the operations of this
  * iteration as one entry, syncs and applies it, and writes the replies. Requests that arrive during
  * the sync therefore share the next one. */
 #include "namenode/server.h"
 
+#include "common/clock.h"
 #include "common/error.h"
-#include "common/files.h"
 #include "common/log.h"
 #include "namenode/dispatch.h"
 #include "namenode/shipping.h"
 #include "namenode/storage.h"
-#include "proto/conn.h"
-
-#include <signal.h>
 
 #define TICK_MS (BLOCK_TICK_MS / 2)
 
@@ -22,15 +19,11 @@
 
 #define FULL_WARNING_MS 60000
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
-
-typedef struct {
+struct Server {
     const Config *config;
     const char *address; /* As the other NameNodes spell it. */
-    uv_loop_t loop;
-    uv_prepare_t before_sleep;
-    uv_timer_t alarm;
-    uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
+    GStrv founders;
+    uv_loop_t *loop;
     Storage *storage;
     Links *links;
     Peers *peers;
@@ -41,10 +34,10 @@ typedef struct {
     uint64_t download_min_index;
     uint64_t next_tick_ms;
     uint64_t next_full_warning_ms;
-    uint64_t stop_ms; /* DEADLINE_NEVER until a signal comes. */
+    uint64_t stop_ms; /* DEADLINE_NEVER until it is asked to stop. */
     bool stopped;
     GError *failure;
-} Server;
+};
 
 /* ---- Frames on links that the leader has not taken over. */
 
@@ -85,7 +78,7 @@ static void ship_store(Server *server, Link *link, const Frame *frame)
     }
     storage_checkpoint(server->storage, clock_now_ms());
     server->shipment =
-        shipment_start(&server->loop, link, state_store(server->storage->state), clock_now_ms());
+        shipment_start(server->loop, link, state_store(server->storage->state), clock_now_ms());
 }
 
 static const char *other_leader(const Server *server)
@@ -209,7 +202,7 @@ static void start_fetch(void *context, const char *address, uint64_t min_index)
 
     log_info("too far behind for the log: fetching a copy of the store from %s", address);
     server->download_min_index = min_index;
-    server->download = download_start(&server->loop, server->config, address,
+    server->download = download_start(server->loop, server->config, address,
                                       server->storage->fetched_path, finish_fetch, server);
 }
 
@@ -224,25 +217,19 @@ static void stop(Server *server)
         download_cancel(server->download);
     }
     links_close(server->links);
-    uv_close((uv_handle_t *)&server->before_sleep, NULL);
-    uv_close((uv_handle_t *)&server->alarm, NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(server->signals); i++) {
-        uv_close((uv_handle_t *)&server->signals[i], NULL);
-    }
     if (!server->failure) {
         storage_checkpoint(server->storage, clock_now_ms());
     }
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+void server_wind_down(Server *server, const char *reason)
 {
-    Server *server = handle->data;
     uint64_t now_ms = clock_now_ms();
 
     if (server->stop_ms != DEADLINE_NEVER || server->failure) {
         return;
     }
-    log_info("stopping: %s", g_strsignal(number));
+    log_info("stopping: %s", reason);
     bool handing_over = consensus_transfer(server->storage->consensus, NULL, now_ms) == 0;
     server->stop_ms = now_ms + (handing_over ? HANDOVER_MS : 0);
 }
@@ -320,96 +307,72 @@ static bool settle(Server *server)
     return busy || links_can_resume(server->links);
 }
 
-/* Only wakes the loop, which then passes through on_before_sleep(). */
-static void on_alarm(uv_timer_t *alarm G_GNUC_UNUSED)
+bool server_turn(Server *server, uint64_t *wake_ms)
 {
-}
-
-static void on_before_sleep(uv_prepare_t *handle)
-{
-    Server *server = handle->data;
     bool busy = !server->failure && settle(server);
     bool stopping = server->stop_ms != DEADLINE_NEVER;
 
     if (server->failure ||
         (stopping && (clock_now_ms() >= server->stop_ms || other_leader(server)))) {
         stop(server);
-        return;
+        return false;
     }
-    uint64_t wake_ms = MIN(server->next_tick_ms, consensus_deadline(server->storage->consensus));
-    uv_update_time(&server->loop);
-    uv_timer_start(&server->alarm, on_alarm, busy ? 0 : clock_remaining_ms(wake_ms), 0);
+    *wake_ms = busy ? 0 : MIN(server->next_tick_ms, consensus_deadline(server->storage->consensus));
+    return true;
 }
 
-static void serve(Server *server, int listen_fd)
-{
-    server->apply_arena = arena_new();
-    server->links = links_new(&server->loop, server->config, listen_fd, &link_handlers, server);
-    server->peers = peers_new(server->links);
-    uv_timer_init(&server->loop, &server->alarm);
-    uv_prepare_init(&server->loop, &server->before_sleep);
-    server->before_sleep.data = server;
-    uv_prepare_start(&server->before_sleep, on_before_sleep);
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
-        uv_signal_init(&server->loop, &server->signals[i]);
-        server->signals[i].data = server;
-        uv_signal_start(&server->signals[i], on_signal, stop_signals[i]);
-    }
+/* ---- Beginning and end. */
 
-    uv_run(&server->loop, UV_RUN_DEFAULT);
-
-    peers_free(server->peers);
-    links_free(server->links);
-    arena_free(server->apply_arena);
-}
-
-static int listen_and_serve(Server *server, const Address *address, GError **error)
-{
-    g_autofree char *text = address_to_text(address);
-    g_auto(Fd) listen_fd = conn_listen(address, error);
-
-    if (listen_fd < 0) {
-        return listen_fd;
-    }
-    int status = uv_loop_init(&server->loop);
-    if (status < 0) {
-        return error_set_errno(error, -status, "cannot start the event loop");
-    }
-    log_info("NameNode %s is listening on %s", server->config->identity.name, text);
-    serve(server, g_steal_fd(&listen_fd));
-    uv_loop_close(&server->loop);
-    if (server->failure) {
-        g_propagate_error(error, server->failure);
-        return -EIO;
-    }
-    return 0;
-}
-
-int server_run(const ServerOptions *options, GError **error)
+Server *server_open(const ServerOptions *options, GError **error)
 {
     const Settings *settings = &options->config->settings;
-    g_auto(GStrv) members = g_new0(char *, settings->namenode_count + 1);
+    Server *server = g_new(Server, 1);
 
-    for (size_t i = 0; i < settings->namenode_count; i++) {
-        members[i] = address_to_text(&settings->namenodes[i]);
-    }
-    Server server = {
+    *server = (Server){
         .config = options->config,
-        .address = members[options->member],
+        .founders = g_new0(char *, settings->namenode_count + 1),
+        .apply_arena = arena_new(),
         .stop_ms = DEADLINE_NEVER,
     };
+    for (size_t i = 0; i < settings->namenode_count; i++) {
+        server->founders[i] = address_to_text(&settings->namenodes[i]);
+    }
+    server->address = server->founders[options->member];
     struct consensus_options consensus = {
-        .address = server.address,
-        .founders = (const char *const *)members,
+        .address = server->address,
+        .founders = (const char *const *)server->founders,
         .seed = g_random_int(),
         .callbacks = {send_to_peer, apply_entry, abandon_entry, change_leadership, start_fetch},
-        .context = &server,
+        .context = server,
     };
-    server.storage = storage_open(options->dir, &consensus, error);
-    if (!server.storage) {
-        return -EIO;
+    server->storage = storage_open(options->dir, &consensus, error);
+    if (!server->storage) {
+        server_close(server, NULL);
+        return NULL;
     }
-    int status = listen_and_serve(&server, &options->listen, error);
-    storage_close(server.storage);
+    return server;
+}
+
+void server_listen(Server *server, uv_loop_t *loop, int listen_fd)
+{
+    server->loop = loop;
+    server->links = links_new(loop, server->config, listen_fd, &link_handlers, server);
+    server->peers = peers_new(server->links);
+}
+
+int server_close(Server *server, GError **error)
+{
+    int status = server->failure ? -EIO : 0;
+
+    if (server->failure) {
+        g_propagate_error(error, server->failure);
+    }
+    g_clear_pointer(&server->leader, leader_free);
+    g_clear_pointer(&server->peers, peers_free);
+    g_clear_pointer(&server->links, links_free);
+    g_clear_pointer(&server->storage, storage_close);
+    arena_free(server->apply_arena);
+    g_strfreev(server->founders);
+    g_free(server);
     return status;
 }

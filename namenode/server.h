@@ -1,8 +1,12 @@
-/* server.h - one NameNode, from its first connection to its last checkpoint. */
+/* server.h - one NameNode, from its first connection to its last checkpoint.
+ * It meets the network only through link.h and shipping.h, and loop.h gives it its turns, so that
+ * tests/sim can run it with none of them. Threading: event-loop thread only. */
 #pragma once
 
 #include "common/datadir.h"
 #include "proto/pki.h"
+
+#include <uv.h>
 
 typedef struct {
     const Config *config;
@@ -11,5 +15,20 @@ typedef struct {
     Address listen;
 } ServerOptions;
 
-/* Serves until SIGTERM or SIGINT, and returns 0; or fails to start or to go on. */
-int server_run(const ServerOptions *options, GError **error);
+typedef struct Server Server;
+
+/* Opens the log and the store. What the options point to must outlive the server. */
+Server *server_open(const ServerOptions *options, GError **error);
+
+/* Takes over the listening socket. */
+void server_listen(Server *server, uv_loop_t *loop, int listen_fd);
+
+/* Call it each time before the loop sleeps, and again by *wake_ms. False once the server has
+ * stopped: run the loop until it is empty, and then close the server. */
+bool server_turn(Server *server, uint64_t *wake_ms);
+
+/* Has it hand its leadership over, and stop within a few seconds. */
+void server_wind_down(Server *server, const char *reason);
+
+/* Writes nothing. Returns 0, or the failure that stopped the server. */
+int server_close(Server *server, GError **error);
