@@ -4,7 +4,6 @@
 
 /* Measured costs with the allocator's overhead, for the memory bound. */
 #define INODE_BYTES (sizeof(Inode) + 64)
-#define NAME_BYTES 128
 #define EXTENT_BYTES 160
 #define XATTRS_BYTES 4096
 #define MAX_EXTENTS 32768
@@ -99,7 +98,7 @@ static size_t weigh(const Inode *inode)
         bytes += extras[i] != NULL ? g_bytes_get_size(extras[i]) : 0;
     }
     bytes += inode->xattrs != NULL ? XATTRS_BYTES : 0;
-    return bytes + (inode->names != NULL ? NAME_BYTES * (1 + directory_count(inode->names)) : 0);
+    return bytes + (inode->names != NULL ? directory_memory_bytes(inode->names) : 0);
 }
 
 void cache_unpin(Cache *cache, Inode *inode)

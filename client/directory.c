@@ -2,6 +2,14 @@
 
 #include <string.h>
 
+/* Measured, with the allocator's overhead. */
+#define ENTRY_BYTES 128
+
+/* The summary is a Bloom filter. With ten million names it is in doubt about one other in 450. */
+#define SUMMARY_BITS_LOG2 27
+#define SUMMARY_BYTES ((1 << SUMMARY_BITS_LOG2) / 8)
+#define SUMMARY_PROBES 6
+
 typedef struct {
     uint64_t ino;
     uint32_t local_changes;
@@ -15,7 +23,48 @@ struct Directory {
     /* The listed range: none if `after` is NULL, and to the end if `last` is. */
     char *after;
     char *last;
+    uint8_t *summary; /* If not NULL, it has every name that exists or has an entry. */
 };
+
+/* FNV-1a, since GLib's hashes have too few bits for so many names. */
+static uint64_t hash_name(const char *name)
+{
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+
+    for (; *name != '\0'; name++) {
+        hash = (hash ^ (uint8_t)*name) * UINT64_C(0x100000001b3);
+    }
+    return hash;
+}
+
+static size_t next_bit(uint64_t *hash)
+{
+    *hash = (*hash ^ *hash >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    return *hash >> (64 - SUMMARY_BITS_LOG2);
+}
+
+static void summary_add(uint8_t *summary, const char *name)
+{
+    uint64_t hash = hash_name(name);
+
+    for (unsigned i = 0; i < SUMMARY_PROBES; i++) {
+        size_t bit = next_bit(&hash);
+        summary[bit / 8] |= 1U << bit % 8;
+    }
+}
+
+static bool summary_lacks(const uint8_t *summary, const char *name)
+{
+    uint64_t hash = hash_name(name);
+
+    for (unsigned i = 0; i < SUMMARY_PROBES; i++) {
+        size_t bit = next_bit(&hash);
+        if (!(summary[bit / 8] & 1U << bit % 8)) {
+            return true;
+        }
+    }
+    return false;
+}
 
 static int compare_names(const void *a, const void *b, void *data G_GNUC_UNUSED)
 {
@@ -35,12 +84,19 @@ void directory_free(Directory *directory)
     g_tree_unref(directory->entries);
     g_free(directory->after);
     g_free(directory->last);
+    g_free(directory->summary);
     g_free(directory);
 }
 
 size_t directory_count(const Directory *directory)
 {
     return (size_t)g_tree_nnodes(directory->entries);
+}
+
+size_t directory_memory_bytes(const Directory *directory)
+{
+    return ENTRY_BYTES * (1 + directory_count(directory)) +
+           (directory->summary != NULL ? SUMMARY_BYTES : 0);
 }
 
 bool directory_has_local(const Directory *directory)
@@ -87,6 +143,22 @@ void directory_forget_all(Directory *directory)
     remove_range(directory, "", NULL);
     g_clear_pointer(&directory->after, g_free);
     g_clear_pointer(&directory->last, g_free);
+    g_clear_pointer(&directory->summary, g_free);
+}
+
+static void start_afresh(Directory *directory)
+{
+    uint8_t *summary = g_steal_pointer(&directory->summary);
+
+    if (summary == NULL && directory_known_up_to(directory) == NULL) {
+        summary = g_malloc0(SUMMARY_BYTES);
+        for (GTreeNode *node = g_tree_node_first(directory->entries); node != NULL;
+             node = g_tree_node_next(node)) {
+            summary_add(summary, g_tree_node_key(node));
+        }
+    }
+    directory_forget_all(directory);
+    directory->summary = summary;
 }
 
 static Entry *entry_for(Directory *directory, const char *name)
@@ -97,7 +169,10 @@ static Entry *entry_for(Directory *directory, const char *name)
         size_t bytes = strlen(name) + 1;
 
         if (directory_count(directory) >= DIRECTORY_MAX_ENTRIES + directory->local_changes) {
-            directory_forget_all(directory);
+            start_afresh(directory);
+        }
+        if (directory->summary != NULL) {
+            summary_add(directory->summary, name);
         }
         entry = g_malloc0(sizeof *entry + bytes);
         memcpy(entry->name, name, bytes);
@@ -111,7 +186,11 @@ bool directory_find(const Directory *directory, const char *name, uint64_t *ino)
     const Entry *entry = g_tree_lookup(directory->entries, name);
 
     *ino = entry != NULL ? entry->ino : 0;
-    return entry != NULL ? !entry->unknown : is_listed(directory, name);
+    if (entry != NULL) {
+        return !entry->unknown;
+    }
+    return is_listed(directory, name) ||
+           (directory->summary != NULL && summary_lacks(directory->summary, name));
 }
 
 void directory_learn(Directory *directory, const char *name, uint64_t ino)

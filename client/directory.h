@@ -10,7 +10,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Past this many entries it starts afresh, so a huge directory takes no more memory than this. */
+/* Past this many entries it starts afresh, so a huge directory takes bounded memory. If it knew
+ * every name, it keeps a summary that still shows most others to be absent: otherwise each create
+ * in such a directory would have to ask the NameNode. */
 #define DIRECTORY_MAX_ENTRIES 131072
 
 typedef struct Directory Directory;
@@ -18,6 +20,7 @@ typedef struct Directory Directory;
 Directory *directory_new(void);
 void directory_free(Directory *directory);
 size_t directory_count(const Directory *directory);
+size_t directory_memory_bytes(const Directory *directory);
 bool directory_has_local(const Directory *directory);
 
 /* Whether the name is known. *ino is then 0 if it does not exist. */

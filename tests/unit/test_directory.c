@@ -109,7 +109,27 @@ static void a_huge_directory_stays_bounded_and_never_denies_a_name(void **state)
         directory_learn(*state, name, i);
     }
     assert_true(directory_count(*state) <= DIRECTORY_MAX_ENTRIES);
-    assert_int_equal(find(*state, "1"), UNKNOWN);
+    for (uint64_t i = 1; i <= DIRECTORY_MAX_ENTRIES + 10; i++) {
+        g_autofree char *name = g_strdup_printf("%" G_GUINT64_FORMAT, i);
+        assert_int_equal(find(*state, name), i <= DIRECTORY_MAX_ENTRIES ? UNKNOWN : i);
+    }
+
+    assert_int_equal(find(*state, "new"), 0);
+    directory_forget(*state, "new");
+    assert_int_equal(find(*state, "new"), UNKNOWN);
+    assert_int_equal(find(*state, "other"), 0);
+    directory_forget_all(*state);
+    assert_int_equal(find(*state, "other"), UNKNOWN);
+}
+
+static void a_huge_directory_that_was_never_known_whole_denies_nothing(void **state)
+{
+    directory_begin_page(*state, "0", NULL);
+    for (uint64_t i = 1; i <= DIRECTORY_MAX_ENTRIES + 10; i++) {
+        g_autofree char *name = g_strdup_printf("%" G_GUINT64_FORMAT, i);
+        directory_learn(*state, name, i);
+    }
+    assert_int_equal(find(*state, "+"), UNKNOWN);
 }
 
 int main(void)
@@ -123,6 +143,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_local_name_outlives_everything_until_it_is_committed,
                                         setup, teardown),
         cmocka_unit_test_setup_teardown(a_huge_directory_stays_bounded_and_never_denies_a_name,
+                                        setup, teardown),
+        cmocka_unit_test_setup_teardown(a_huge_directory_that_was_never_known_whole_denies_nothing,
                                         setup, teardown),
     };
 
