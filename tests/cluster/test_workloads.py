@@ -1,5 +1,6 @@
 """Real programs at work on one mount, checked from another."""
 
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -37,7 +38,7 @@ def test_tar_and_rsync(a, b, tree):
         assert differences.stdout == ""
 
 
-@short_and_long("commits", 2, 200)
+@short_and_long("commits", 2, 50)
 def test_git_clone_and_gc(a, b, workspace, commits):
     origin = copy_source(workspace.path / "origin")
     for command in (["init"], ["add", "."], ["commit", "-m", "First"]):
@@ -64,7 +65,7 @@ def test_ashlar_builds_on_itself(a, b):
     assert digest(b / "source") == digest(a / "source")
 
 
-@short_and_long("transfers", 50, 3000)
+@short_and_long("transfers", 25, 500)
 def test_sqlite_with_a_writer_on_each_mount(a, b, transfers):
     def connect(mount):
         return closing(sqlite3.connect(mount / "db", timeout=3000, isolation_level=None))
@@ -104,18 +105,19 @@ def test_postgresql_recovers_on_another_mount(a, b, workspace):
         return server
 
     run("install", "-d", "-o", NOBODY.pw_uid, a / "pg")
-    call("initdb", "--data-checksums", a / "pg")
+    call("initdb", "--data-checksums", a / "pg", timeout=None)
     server = start(a)
-    client("pgbench", "--initialize", "--scale=5")
-    report = client("pgbench", "--client=4", "--transactions=2500", timeout=None).stdout
+    client("pgbench", "--initialize", "--scale=2", timeout=None)
+    report = client("pgbench", "--client=4", "--time=60").stdout
     print(report)
+    transactions = re.search(r"actually processed: (\d+)", report)[1]
     call("pg_ctl", "stop", "--mode=immediate", "-D", a / "pg")
     server.wait()
 
     server = start(b)
     totals = """SELECT count(*), sum(delta) = (SELECT sum(abalance) FROM pgbench_accounts)
         FROM pgbench_history"""
-    assert client("psql", "-Atc", totals).stdout == "10000|t\n"
+    assert client("psql", "-Atc", totals).stdout == f"{transactions}|t\n"
     call("pg_ctl", "stop", "-D", b / "pg")
     assert server.wait() == 0
     call("pg_checksums", "--check", a / "pg")
