@@ -10,10 +10,7 @@
 
 #include "common/datadir.h"
 #include "datanode/space.h"
-
-#include <inttypes.h>
-
-#define BLOCK_ID_FORMAT "%016" PRIx64
+#include "proto/replica.h"
 
 /* A path from the data folder. */
 typedef struct {

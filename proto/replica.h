@@ -15,6 +15,7 @@
 #pragma once
 
 #include <glib.h>
+#include <inttypes.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -25,6 +26,9 @@
 
 /* A packet of this size stays in the processor's cache on its way through a DataNode. */
 #define PAYLOAD_BEST_DATA_BYTES (256u << 10)
+
+/* How people see a block id: in file names, logs and the output of commands. */
+#define BLOCK_ID_FORMAT "%016" PRIx64
 
 #define REPLICA_VERSION 1
 #define REPLICA_HEADER_BYTES 32

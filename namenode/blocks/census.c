@@ -177,13 +177,16 @@ static bool have_same_replicas(const Block *a, const Block *b)
 
 void census_block_changed(BlockManager *manager, const Block *before, const Block *after)
 {
-    if (after) {
-        file_block(manager, after,
-                   before && before->state == after->state && have_same_replicas(before, after));
-        return;
+    Trouble *trouble = before ? census_find(manager, before->id) : NULL;
+    bool is_alike =
+        before && after && before->state == after->state && have_same_replicas(before, after);
+
+    if (trouble && !is_alike) {
+        trouble->read_back = 0;
     }
-    Trouble *trouble = census_find(manager, before->id);
-    if (trouble) {
+    if (after) {
+        file_block(manager, after, is_alike);
+    } else if (trouble) {
         forget(manager->census, trouble);
     }
 }

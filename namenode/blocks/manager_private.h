@@ -257,8 +257,9 @@ typedef struct {
     bool under_replicated;
     bool missing;
     bool copying;
-    bool overdue;      /* It was open, and has been given its time to be sealed by its writer. */
-    unsigned failures; /* Of copies, in a row. */
+    bool overdue;       /* It was open, and has been given its time to be sealed by its writer. */
+    unsigned failures;  /* Of copies, in a row. */
+    uint64_t read_back; /* A bit for each of its replicas that has been found sound for a trim. */
     const DataNode *failed_target;
     GQueue *queue; /* It is in one queue, or waits for a time, or neither. */
     GList link;
@@ -309,6 +310,8 @@ bool census_step(BlockManager *manager);
 bool repair_step(BlockManager *manager);
 void repair_copy_ended(BlockManager *manager, uint64_t block_id, const DataNode *target,
                        int status);
+/* The node has read its replica back, and found it sound. */
+void repair_replica_is_sound(BlockManager *manager, const Block *block, const DataNode *node);
 
 /* ---- compaction.c */
 

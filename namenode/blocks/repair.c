@@ -14,6 +14,10 @@
  * gets this long to be finished. */
 #define OPEN_BLOCK_GRACE_MS 30000
 
+/* A node that owes this many verdicts is not asked for more on account of a trim, so that a
+ * reader's suspicion or an operator's check never waits behind a whole disk of them. */
+#define TRIM_MAX_CHECKS 16
+
 enum progress {
     PROGRESS_MADE,
     PROGRESS_THROTTLED,
@@ -168,6 +172,51 @@ static void give_up(BlockManager *manager, const Block *block, const DataNode *n
     }
 }
 
+/* By the rank of its node, which does not depend on the order of the list. */
+static uint64_t replica_bit(const Block *block, const DataNode *node)
+{
+    G_STATIC_ASSERT(BLOCK_MAX_REPLICAS <= 64);
+    uint64_t bit = 1;
+
+    for (size_t i = 0; i < block->replica_count; i++) {
+        bit <<= block->replicas[i].node < node->id;
+    }
+    return bit;
+}
+
+void repair_replica_is_sound(BlockManager *manager, const Block *block, const DataNode *node)
+{
+    Trouble *trouble = census_find(manager, block->id);
+
+    if (trouble && census_assess(manager, block).remedy == REMEDY_TRIM) {
+        trouble->read_back |= replica_bit(block, node);
+        census_review(manager, trouble);
+    }
+}
+
+/* A replica counts as good on its length alone, though it may have rotted since it was last read.
+ * So before a good one is deleted, those that are to stay are read back, one after the other. */
+static DataNode *find_unread(const Trouble *trouble, const Block *block, const Choice *keepers)
+{
+    for (size_t i = 0; i < keepers->count; i++) {
+        if (!(trouble->read_back & replica_bit(block, keepers->nodes[i]))) {
+            return keepers->nodes[i];
+        }
+    }
+    return NULL;
+}
+
+static enum progress read_back(BlockManager *manager, Trouble *trouble, const Block *block,
+                               DataNode *node)
+{
+    if (g_hash_table_size(node->checks) >= TRIM_MAX_CHECKS) {
+        return PROGRESS_THROTTLED;
+    }
+    verify_ask(manager, node, block);
+    census_postpone(manager, trouble, SETTLE_MS);
+    return PROGRESS_MADE;
+}
+
 static enum progress trim(BlockManager *manager, Trouble *trouble, const Block *block,
                           uint32_t wanted)
 {
@@ -181,8 +230,13 @@ static enum progress trim(BlockManager *manager, Trouble *trouble, const Block *
     if (manager->halt_reason || keepers.count < wanted) {
         return PROGRESS_IMPOSSIBLE;
     }
+    bool has_surplus = keepers.count > wanted;
     while (keepers.count > wanted) {
         drop_one(&keepers);
+    }
+    DataNode *unread = has_surplus ? find_unread(trouble, block, &keepers) : NULL;
+    if (unread) {
+        return read_back(manager, trouble, block, unread);
     }
 
     enum progress progress = PROGRESS_IMPOSSIBLE;

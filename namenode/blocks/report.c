@@ -26,7 +26,7 @@ static void judge_unknown(BlockManager *manager, DataNode *node, const Ash__Repl
         outbox_remove(manager, node, replica->block, replica->length);
     } else if (!manager->halt_reason) {
         g_autofree char *finding =
-            g_strdup_printf("%s holds block %" G_GUINT64_FORMAT ", which the NameNodes never made",
+            g_strdup_printf("%s holds block " BLOCK_ID_FORMAT ", which the NameNodes never made",
                             node->name, replica->block);
         manager_halt(manager, finding);
     }
@@ -35,7 +35,7 @@ static void judge_unknown(BlockManager *manager, DataNode *node, const Ash__Repl
 static void mark_short(BlockManager *manager, DataNode *node, const Block *block, uint64_t length)
 {
     log_warning("%s has only %" G_GUINT64_FORMAT " of the %" G_GUINT64_FORMAT
-                " bytes of block %" G_GUINT64_FORMAT,
+                " bytes of block " BLOCK_ID_FORMAT,
                 node->name, length, block->length, block->id);
     outbox_change(manager, ASH__REPLICA_CHANGE__KIND__CORRUPT, block->id, node);
 }

@@ -60,7 +60,7 @@ static void end(BlockManager *manager, DataNode *target, GList *item, int status
     if (status == 0) {
         outbox_change(manager, ASH__REPLICA_CHANGE__KIND__GOOD, transfer->block_id, target);
     } else if (block_table_get(manager->table, transfer->block_id, &block)) {
-        log_warning("%s could not copy block %" G_GUINT64_FORMAT ": %s", target->name, block.id,
+        log_warning("%s could not copy block " BLOCK_ID_FORMAT ": %s", target->name, block.id,
                     g_strerror(status));
     }
     if (!compaction_copy_ended(manager, transfer->block_id, status)) {

@@ -46,13 +46,19 @@ void verify_ask(BlockManager *manager, DataNode *node, const Block *block)
     manager->has_commands = true;
 }
 
-void verify_good_replicas(BlockManager *manager, const Block *block)
+static void verify_others(BlockManager *manager, const Block *block, const DataNode *except)
 {
     for (size_t i = 0; i < block->replica_count && block->length > 0; i++) {
-        if (!block->replicas[i].corrupt) {
-            verify_ask(manager, nodes_get(manager, block->replicas[i].node), block);
+        DataNode *node = nodes_get(manager, block->replicas[i].node);
+        if (!block->replicas[i].corrupt && node != except) {
+            verify_ask(manager, node, block);
         }
     }
+}
+
+void verify_good_replicas(BlockManager *manager, const Block *block)
+{
+    verify_others(manager, block, NULL);
 }
 
 void verify_cancel(DataNode *node, uint64_t block_id)
@@ -103,10 +109,12 @@ static bool act_on_verdict(BlockManager *manager, DataNode *node, const Block *b
 
     if (good_bytes < (check ? check->length : block->length)) {
         if (listed ? !listed->corrupt : good_bytes > 0) {
-            log_warning("%s has a damaged replica of block %" G_GUINT64_FORMAT
+            log_warning("%s has a damaged replica of block " BLOCK_ID_FORMAT
                         ", from byte %" G_GUINT64_FORMAT,
                         node->name, block->id, good_bytes);
             outbox_change(manager, ASH__REPLICA_CHANGE__KIND__CORRUPT, block->id, node);
+            /* The others now matter more, and a copy would go round their damage in silence. */
+            verify_others(manager, block, node);
         }
         return true;
     }
@@ -115,6 +123,8 @@ static bool act_on_verdict(BlockManager *manager, DataNode *node, const Block *b
         outbox_seal(manager, block->id);
     } else if (check && !listed && block->state == BLOCK_SEALED && good_bytes >= block->length) {
         outbox_change(manager, ASH__REPLICA_CHANGE__KIND__GOOD, block->id, node);
+    } else if (check && listed) {
+        repair_replica_is_sound(manager, block, node);
     }
     return false;
 }
@@ -130,6 +140,7 @@ void verify_judge(BlockManager *manager, DataNode *node, const Ash__Verdict *ver
     }
     g_hash_table_remove(node->checks, &verdict->block);
     tell_waiters(manager, node, verdict->block, bad);
+    manager->census->changed = true; /* A trim may be waiting for the node to have time. */
 }
 
 static void waiter_free(gpointer pointer)

@@ -146,14 +146,54 @@ static void surplus_stays_if_a_keeper_is_lost_meanwhile(void **state)
     rig_run(rig, 1000);
 
     rig->holds_log = true;
-    g_tree_remove(rig->nodes[2].replicas, &id);
     rig_heartbeat(rig, &rig->nodes[2], &(Ash__Heartbeat){.n_lost = 1, .lost = &id});
     rig_set_replication(rig, ino, 1);
     rig_settle(rig);
+    g_tree_remove(rig->nodes[2].replicas, &id); /* Only now, so that it passes its reading back. */
     assert_int_equal(rig_copies(rig, id), 1);
     rig->holds_log = false;
     rig_run(rig, 10000);
     rig_check_file(rig, ino, ino, 10);
+}
+
+static void a_good_replica_is_not_trimmed_in_favour_of_a_rotten_one(void **state)
+{
+    Rig *rig = *state;
+    uint64_t ids[50];
+    rig_add_nodes(rig, "aa");
+    for (size_t i = 0; i < G_N_ELEMENTS(ids); i++) {
+        uint64_t ino;
+        ids[i] = rig_store(rig, 2, 10, &ino);
+        rig_replica(&rig->nodes[1 + i % 2], ids[i])->bad_chunk = 0;
+        rig_set_replication(rig, ino, 1);
+    }
+    rig_settle(rig);
+    for (size_t i = 0; i < G_N_ELEMENTS(ids); i++) {
+        assert_int_equal(rig_copies(rig, ids[i]), 1);
+        assert_int_equal(rig_replica(rig_holder(rig, ids[i], 0), ids[i])->bad_chunk, UINT64_MAX);
+    }
+}
+
+static void a_trim_waits_for_a_busy_node_to_read_back(void **state)
+{
+    Rig *rig = *state;
+    uint64_t inos[50];
+    rig_add_nodes(rig, "aa");
+    for (size_t i = 0; i < G_N_ELEMENTS(inos); i++) {
+        rig_store(rig, 2, 10, &inos[i]);
+    }
+    rig->nodes[2].capacity_bytes *= 2;
+    rig_run(rig, 1000);
+
+    rig->nodes[2].silent = true;
+    for (size_t i = 0; i < G_N_ELEMENTS(inos); i++) {
+        rig_set_replication(rig, inos[i], 1);
+    }
+    rig_settle(rig);
+    assert_int_equal(g_tree_nnodes(rig->nodes[1].replicas), G_N_ELEMENTS(inos));
+    rig->nodes[2].silent = false;
+    rig_settle(rig);
+    assert_int_equal(g_tree_nnodes(rig->nodes[1].replicas), 0);
 }
 
 static void a_suspicion_is_checked_before_it_is_acted_on(void **state)
@@ -280,6 +320,8 @@ int main(void)
         RIG_TEST(a_second_rack_gets_a_replica_of_everything),
         RIG_TEST(failed_copies_are_retried_ever_more_slowly),
         RIG_TEST(surplus_stays_if_a_keeper_is_lost_meanwhile),
+        RIG_TEST(a_good_replica_is_not_trimmed_in_favour_of_a_rotten_one),
+        RIG_TEST(a_trim_waits_for_a_busy_node_to_read_back),
         RIG_TEST(a_suspicion_is_checked_before_it_is_acted_on),
         RIG_TEST(replicas_that_are_all_damaged_are_kept_and_offered),
         RIG_TEST(verification_does_not_wait_for_ever),
