@@ -98,6 +98,11 @@ static int scan_subfolder(const DataDir *dir, unsigned subfolder, FolderFound fo
     for (const char *base; status == 0 && (base = g_dir_read_name(listing));) {
         status = scan_file(dir, subfolder, base, found, data, error);
     }
+    /* A process that was killed may have left a copy whose name is not yet on disk. Once that is
+     * reported, the NameNode may have another replica deleted. */
+    if (status == 0 && (status = folder_sync_name(dir, subfolder)) < 0) {
+        return error_set_errno(error, -status, "cannot sync %s", path);
+    }
     return status;
 }
 
