@@ -9,6 +9,7 @@ AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmis
 
 bin_PROGRAMS =
 sbin_PROGRAMS =
+noinst_PROGRAMS =
 check_PROGRAMS =
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES =
@@ -33,6 +34,7 @@ include client/local.mk
 include fuse-client/local.mk
 include cli/local.mk
 include tests/local.mk
+include tests/faults/local.mk
 include man/local.mk
 include bench/local.mk
 EXTRA_DIST += README.md docs
