@@ -50,9 +50,9 @@ static void log_purge(Trash *trash, uint64_t *inodes, size_t count)
     batcher_insist(trash->leader->batcher, &operation, finish_purge, trash);
 }
 
-/* Purges orphans of at least this age, until they hold `enough_bytes`. Returns whether it found
- * any, or soon may: the clients have yet to say that they closed one, or there are more to look at.
- */
+/* Purges orphans of at least this age, until they hold `enough_bytes`. The same operation
+ * finishes truncations. Returns whether it found anything, or soon may: the clients have yet to say
+ * that they closed an orphan, or there are more to look at. */
 static bool purge_oldest(Trash *trash, uint64_t age_ms, uint64_t enough_bytes)
 {
     Leader *leader = trash->leader;
@@ -82,7 +82,7 @@ static bool purge_oldest(Trash *trash, uint64_t age_ms, uint64_t enough_bytes)
             bytes += orphan->stored_bytes;
         }
     }
-    if (chosen > 0) {
+    if (chosen > 0 || state_has_tails(leader->state)) {
         log_purge(trash, inodes, chosen);
         return true;
     }

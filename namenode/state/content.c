@@ -58,11 +58,11 @@ static int check_data(const Apply *apply, const Inode *inode, const Ash__DataCha
     return status;
 }
 
-static void write_data(const Apply *apply, Inode *inode, const Ash__DataChange *data)
+static void write_data(Apply *apply, Inode *inode, const Ash__DataChange *data)
 {
     State *state = apply->state;
 
-    extents_punch(state, inode, MIN(data->keep_bytes, data->size), inode->size);
+    extents_punch(state, inode, MIN(data->keep_bytes, inode->size), data->size);
     for (size_t i = 0; i < data->n_extents; i++) {
         const Ash__Extent *given = data->extents[i];
         if (given->offset >= data->size) {
@@ -77,13 +77,17 @@ static void write_data(const Apply *apply, Inode *inode, const Ash__DataChange *
                                       given->block_offset});
         }
     }
+    bool shrinks = data->size < inode->size;
     inode->size = data->size;
+    if (shrinks) {
+        extents_drop_tail(apply, inode);
+    }
     inode->version++;
     xattr_drop_capabilities(apply, inode);
 }
 
 /* All of a commit that has to go to the store, but for the inode's record and name. */
-static void write_commit(const Apply *apply, Inode *inode, const Ash__Commit *commit)
+static void write_commit(Apply *apply, Inode *inode, const Ash__Commit *commit)
 {
     if (commit->attr && (commit->attr->fields & ASH__FIELD__FIELD_REPLICATION)) {
         extents_set_replication(apply->state, inode, commit->attr->replication);
@@ -199,7 +203,7 @@ static uint64_t share_extents(Apply *apply, const Ash__Clone *clone, uint64_t le
     if (count > limit) {
         length = extents[--count].offset - clone->from_offset;
     }
-    extents_punch(state, to, clone->to_offset, clone->to_offset + length);
+    extents_punch(state, to, MIN(clone->to_offset, to->size), clone->to_offset + length);
     for (size_t i = 0; i < count; i++) {
         extents[i].offset = clone->to_offset + (extents[i].offset - clone->from_offset);
         extents_lay(state, to, extents[i]);

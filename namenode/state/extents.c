@@ -185,19 +185,49 @@ void extents_lay(State *state, Inode *inode, StateExtent extent)
     note_fragmentation(state, inode);
 }
 
-size_t extents_drop_some(State *state, Inode *inode, size_t limit)
+size_t extents_drop_some(State *state, Inode *inode, uint64_t start, size_t limit)
 {
+    uint64_t offset = first_offset(state, inode->ino, start);
     size_t count = 0;
     StateExtent extent;
 
-    for (; count < limit && inode->extent_count > 0; count++) {
-        if (!find_from(state, inode->ino, 0, &extent)) {
-            store_damaged(state->extents);
-            break;
-        }
-        cut(state, inode, extent, 0, UINT64_MAX);
+    for (; count < limit && find_from(state, inode->ino, offset, &extent); count++) {
+        cut(state, inode, extent, start, UINT64_MAX);
+        offset = end_of(&extent);
     }
     return count;
+}
+
+void extents_drop_tail(Apply *apply, Inode *inode)
+{
+    apply->work_left -= extents_drop_some(apply->state, inode, inode->size, apply->work_left);
+    if (apply->work_left == 0) {
+        store_put(apply->state->tails, STORE_KEY(inode->ino), NULL, 0);
+    }
+}
+
+void extents_drop_tails(Apply *apply)
+{
+    State *state = apply->state;
+    StoreRow row;
+
+    while (apply->work_left > 0 && store_first(state->tails, STORE_KEY(0), 0, &row)) {
+        uint64_t ino = store_key_number(row.key, 0);
+        Inode inode;
+
+        apply->work_left--;
+        arena_reset(state->scratch);
+        store_delete(state->tails, STORE_KEY(ino));
+        if (inode_load(state, ino, &inode) == 0) {
+            extents_drop_tail(apply, &inode);
+            inode_save(apply, &inode);
+        }
+    }
+}
+
+bool state_has_tails(State *state)
+{
+    return store_count(state->tails) > 0;
 }
 
 void extents_set_replication(State *state, Inode *inode, uint32_t replication)

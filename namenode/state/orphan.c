@@ -26,8 +26,11 @@ static void purge_one(Apply *apply, uint64_t ino)
     if ((inode_load(state, ino, &inode) < 0 && !inode.purging) || inode.nlink > 0) {
         return;
     }
-    apply->work_left -= extents_drop_some(state, &inode, apply->work_left);
+    apply->work_left -= extents_drop_some(state, &inode, 0, apply->work_left);
     if (inode.extent_count > 0) {
+        if (apply->work_left > 0) {
+            store_damaged(state->extents);
+        }
         inode.purging = true;
         inode_save(apply, &inode);
         return;
@@ -43,6 +46,7 @@ void orphan_purge(Apply *apply, const Ash__Purge *purge)
     for (size_t i = 0; i < purge->n_inodes && apply->work_left > 0; i++) {
         purge_one(apply, purge->inodes[i]);
     }
+    extents_drop_tails(apply);
 }
 
 static bool describe(State *state, StoreRow row, StateOrphan *orphan)

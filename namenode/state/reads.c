@@ -63,17 +63,18 @@ static void add_name(Arena *arena, Ash__Reply *reply, uint64_t dir, StoreBytes t
     arena_append(arena, reply, names, name);
 }
 
-static void add_map(State *state, Arena *arena, Ash__Reply *reply, uint64_t ino, uint64_t start,
-                    uint64_t end)
+static void add_map(State *state, Arena *arena, Ash__Reply *reply, const Inode *inode,
+                    uint64_t start, uint64_t end)
 {
     StateExtent extents[MAP_EXTENTS_MAX + 1];
-    size_t count = extents_read(state, ino, start, end, extents, G_N_ELEMENTS(extents));
+    size_t count = extents_read(state, inode->ino, start, MIN(end, inode->size), extents,
+                                G_N_ELEMENTS(extents));
     Ash__Map *map = arena_message(arena, &ash__map__descriptor);
 
     if (count > MAP_EXTENTS_MAX) {
         end = extents[--count].offset;
     }
-    map->ino = ino;
+    map->ino = inode->ino;
     map->offset = start;
     map->length = end - start;
     for (size_t i = 0; i < count; i++) {
@@ -96,7 +97,7 @@ static void add_child(State *state, const Ash__Actor *actor, Arena *arena, Ash__
     if (child->size > 0 && child->size <= SMALL_FILE_MAX_BYTES &&
         child->extent_count <= SMALL_FILE_EXTENTS_MAX &&
         access_check_file(actor, child, R_OK) == 0) {
-        add_map(state, arena, reply, child->ino, 0, child->size);
+        add_map(state, arena, reply, child, 0, child->size);
     }
 }
 
@@ -218,7 +219,7 @@ int state_map(State *state, const Ash__Actor *actor, const Ash__MapRange *range,
     }
     if (status == 0) {
         add_attr(arena, reply, &inode);
-        add_map(state, arena, reply, inode.ino, range->offset,
+        add_map(state, arena, reply, &inode, range->offset,
                 range->offset + MIN(range->length, UINT64_MAX - range->offset));
     }
     return status;

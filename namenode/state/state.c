@@ -36,6 +36,7 @@ State *state_open(const char *path, GError **error)
         .extents = store_table(store, "extents"),
         .references = store_table(store, "references"),
         .fragmented = store_table(store, "fragmented"),
+        .tails = store_table(store, "tails"),
         .xattrs = store_table(store, "xattrs"),
         .orphans = store_table(store, "orphans"),
         .sessions = store_table(store, "sessions"),

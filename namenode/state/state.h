@@ -129,6 +129,9 @@ size_t state_block_extents(State *state, uint64_t block, const StateExtent *afte
 size_t state_file_extents(State *state, uint64_t ino, const StateExtent *after,
                           StateExtent *extents, size_t limit);
 
+/* Whether a truncation has left extents past the end of some file, for a Purge to remove. Until
+ * then the two listings above include them. */
+bool state_has_tails(State *state);
 /* The next file above `after_ino` that has many short extents, or 0. A file that is full of holes
  * is among them, although rewriting it gains nothing. */
 uint64_t state_next_fragmented(State *state, uint64_t after_ino);

@@ -22,6 +22,7 @@ struct State {
     StoreTable *extents;
     StoreTable *references;
     StoreTable *fragmented;
+    StoreTable *tails;
     StoreTable *xattrs;
     StoreTable *orphans;
     StoreTable *sessions;
@@ -44,5 +45,5 @@ typedef struct {
     BlockOwner session;
     const Ash__Actor *actor;
     Timestamp change_time; /* Of the change in hand. */
-    size_t work_left;      /* How many more extents it may clone or purge. */
+    size_t work_left;      /* How many more extents it may clone, cut off or purge. */
 } Apply;

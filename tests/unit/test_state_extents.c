@@ -187,6 +187,34 @@ static void a_swap_moves_only_what_is_unchanged_and_keeps_times(void **unused G_
     assert_int_equal(attr_of(file)->ctime->seconds, 5);
 }
 
+static void a_huge_truncation_shows_at_once_and_is_finished_later(void **unused G_GNUC_UNUSED)
+{
+    const uint64_t left = 100;
+    const uint64_t comb_bytes = 2 * (STATE_EXTENTS_PER_CHANGE_MAX + left);
+    uint64_t block = allocate_block();
+    uint64_t comb = make_comb(block, comb_bytes / 2);
+    uint64_t other = make(ROOT, "other", FILE_MODE);
+
+    assert_int_equal(write_extent(other, 0, 1, allocate_block(), 0), 0);
+    assert_int_equal(resize(comb, 0, 0), 0);
+    assert_int_equal(live_bytes(block), left);
+    assert_int_equal(map_of(comb, 0, UINT64_MAX)->n_extents, 0);
+
+    /* Growing by either way must not bring the old bytes back. */
+    assert_int_equal(resize(comb, UINT64_MAX, comb_bytes - left), 0);
+    assert_int_equal(map_of(comb, 0, UINT64_MAX)->n_extents, 0);
+    assert_int_equal(clone_range(other, 0, comb, comb_bytes - left / 2, 1), 0);
+    assert_int_equal(map_of(comb, 0, UINT64_MAX)->n_extents, 1);
+
+    checkpoint();
+    reopen();
+    assert_true(state_has_tails(fixture.state));
+    apply(OPERATION(PURGE, .purge = MESSAGE(Purge, purge, .n_inodes = 0)));
+    assert_false(state_has_tails(fixture.state));
+    assert_int_equal(live_bytes(block), 0);
+    assert_int_equal(attr_of(comb)->stored_bytes, 1);
+}
+
 static void maps_clones_and_purges_of_a_huge_file_go_in_steps(void **unused G_GNUC_UNUSED)
 {
     const uint64_t step_bytes = 2 * (uint64_t)STATE_EXTENTS_PER_CHANGE_MAX;
@@ -418,6 +446,7 @@ int main(void)
         STATE_TEST(a_commit_names_only_its_own_blocks_within_their_sealed_length),
         STATE_TEST(a_block_wants_the_highest_replication_of_its_files),
         STATE_TEST(a_swap_moves_only_what_is_unchanged_and_keeps_times),
+        STATE_TEST(a_huge_truncation_shows_at_once_and_is_finished_later),
         STATE_TEST(maps_clones_and_purges_of_a_huge_file_go_in_steps),
         STATE_TEST(random_changes_match_a_model),
     };
