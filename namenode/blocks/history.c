@@ -7,9 +7,10 @@
 #include <string.h>
 
 enum epoch_fact {
-    EPOCH_FIRST_INDEX,
-    EPOCH_END_INDEX, /* Of the entry that started the next one. */
-    EPOCH_SEQUENCE,  /* The highest given out. */
+    /* One past its last operation. The next epoch starts later, after consensus's own entries,
+     * and a history that was lost may have held operations in their place. */
+    EPOCH_END_INDEX = 1,
+    EPOCH_SEQUENCE, /* The highest given out. */
 };
 
 static uint64_t epoch_fact(BlockTable *table, uint64_t epoch, enum epoch_fact fact)
@@ -25,10 +26,16 @@ uint32_t block_table_epoch(BlockTable *table)
 /* An epoch that is drawn twice carries on with its sequence, so ids still never repeat. */
 void table_record_epoch(BlockTable *table, uint32_t epoch)
 {
-    store_put_number(table->epochs, STORE_KEY(block_table_epoch(table), EPOCH_END_INDEX),
-                     table->index);
-    store_put_number(table->epochs, STORE_KEY(epoch, EPOCH_FIRST_INDEX), table->index);
     store_put_number(table->totals, STORE_KEY(TOTAL_EPOCH), epoch);
+}
+
+void table_record_index(BlockTable *table)
+{
+    uint32_t epoch = block_table_epoch(table);
+
+    if (epoch_fact(table, epoch, EPOCH_END_INDEX) <= table->index) {
+        store_put_number(table->epochs, STORE_KEY(epoch, EPOCH_END_INDEX), table->index + 1);
+    }
 }
 
 uint64_t table_issue_id(BlockTable *table)
@@ -52,11 +59,7 @@ bool block_table_issued(BlockTable *table, uint64_t block_id)
 
 bool block_table_has_reached(BlockTable *table, const Ash__Position *position)
 {
-    if (position->epoch == block_table_epoch(table)) {
-        return position->index <= table->index;
-    }
-    return epoch_fact(table, position->epoch, EPOCH_FIRST_INDEX) > 0 &&
-           position->index < epoch_fact(table, position->epoch, EPOCH_END_INDEX);
+    return position->index < epoch_fact(table, position->epoch, EPOCH_END_INDEX);
 }
 
 void table_halt(BlockTable *table, const char *reason)

@@ -72,6 +72,7 @@ void block_table_finish(BlockTable *table)
         }
     }
     g_array_set_size(table->unreferenced, 0);
+    table_record_index(table);
 }
 
 static void update(BlockTable *table, const Block *before, const Block *after)

@@ -35,6 +35,8 @@ uint64_t table_first_id(StoreTable *rows, const StoreKey *from, size_t prefix_nu
 
 /* history.c */
 void table_record_epoch(BlockTable *table, uint32_t epoch);
+/* Notes that the present epoch has reached the entry in hand. */
+void table_record_index(BlockTable *table);
 void table_halt(BlockTable *table, const char *reason);
 /* 0 if the epoch has no ids left. */
 uint64_t table_issue_id(BlockTable *table);

@@ -107,6 +107,22 @@ static void issued_ids_are_remembered_across_leaderships(void **state)
     assert_false(block_table_issued(table, 1));
 }
 
+static void entries_between_two_epochs_were_never_reached(void **state)
+{
+    Rig *rig = *state;
+    BlockTable *table = state_blocks(rig->state);
+    rig_add_nodes(rig, "a");
+    Ash__Position seen = {.epoch = block_table_epoch(table), .index = block_table_index(table)};
+
+    /* A leader's barrier comes before its Leadership operation. */
+    block_table_begin(table, seen.index + 2);
+    block_table_start_epoch(table, seen.epoch + 1);
+    block_table_finish(table);
+    assert_true(block_table_has_reached(table, &seen));
+    seen.index++;
+    assert_false(block_table_has_reached(table, &seen));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +131,7 @@ int main(void)
         RIG_TEST(a_block_goes_once_it_is_sealed_and_unreferenced),
         RIG_TEST(replication_is_the_highest_among_the_files),
         RIG_TEST(issued_ids_are_remembered_across_leaderships),
+        RIG_TEST(entries_between_two_epochs_were_never_reached),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
