@@ -162,9 +162,10 @@ void block_manager_register(BlockManager *manager, const BlockRequest *request,
     }
     g_queue_push_tail(&manager->registrations, registration);
 
+    g_autofree char *address_text = address_to_text(&address);
     Ash__EnrolNode enrol = ASH__ENROL_NODE__INIT;
     enrol.name = registration->name;
-    enrol.address = message->address;
+    enrol.address = address_text;
     enrol.rack = message->rack;
     enrol.instance = message->instance;
     Ash__BlockOperation operation = ASH__BLOCK_OPERATION__INIT;
