@@ -46,7 +46,7 @@ static void hide_names(Leader *leader, const Caller *caller, Ash__Recall *recall
 
     for (size_t i = 0; i < recall->n_names; i++) {
         names[i] = recall->names[i];
-        if (state_check_access(leader->state, &caller->actor, names[i]->dir, R_OK) == -EACCES) {
+        if (state_check_access(leader->state, &caller->actor, names[i]->dir, R_OK) < 0) {
             names[i] = arena_message(arena, &ash__name__descriptor);
             names[i]->dir = recall->names[i]->dir;
         }
