@@ -11,6 +11,23 @@ sbin_mount_ashlar_SOURCES = \
 	%D%/request.c %D%/request.h %D%/serve.c %D%/serve.h
 sbin_mount_ashlar_LDADD = %D%/libmount.la $(client_libs) $(FUSE_LIBS)
 
+# `mount -t ashlar` looks only in /sbin, so an install into a system prefix puts a link there.
+# A staged install leaves that to its package, and a private one, such as distcheck's in _inst,
+# touches nothing outside its prefix.
+mount_link = /sbin/mount.ashlar
+is_system_wide = test -z '$(DESTDIR)' && test -w "$$(dirname '$(mount_link)')" && \
+	case '$(sbindir)' in */_inst/*) false ;; /usr/* | /opt/*) ;; *) false ;; esac
+
+install-exec-hook:
+	if $(is_system_wide) && ! test '$(mount_link)' -ef '$(sbindir)/mount.ashlar'; then \
+		ln -sf '$(sbindir)/mount.ashlar' '$(mount_link)'; \
+	fi
+
+uninstall-hook:
+	if $(is_system_wide) && test "$$(readlink '$(mount_link)')" = '$(sbindir)/mount.ashlar'; then \
+		rm -f '$(mount_link)'; \
+	fi
+
 mount_tests = tests/unit/test_cursor tests/unit/test_options tests/unit/test_window
 check_PROGRAMS += $(mount_tests)
 TESTS += $(mount_tests)
