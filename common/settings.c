@@ -366,7 +366,7 @@ int settings_parse(Settings *settings, const char *text, size_t size, const char
     }
     g_autofree char *copy = g_strndup(size > 0 ? text : "", size);
     size_t start = g_str_has_prefix(copy, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-    g_auto(GStrv) lines = g_strsplit(copy + start, "\n", -1);
+    g_auto(GStrv) lines = g_regex_split_simple("\r\n?|\n", copy + start, G_REGEX_RAW, 0);
 
     settings_init(&parsed);
     for (unsigned i = 0; lines[i] != NULL; i++) {

@@ -41,7 +41,7 @@ static void an_untidy_file_reads_like_a_clean_one(void **state G_GNUC_UNUSED)
     Settings clean = parsed("block_size = 64M\nwire = plain\nheartbeat = 500ms\n"
                             "namenodes = a:7820, [::1]:9\n");
     Settings untidy =
-        parsed("\xef\xbb\xbf  Block_Size=64 MiB\r\n\r\n# wire = tls\r\n"
+        parsed("\xef\xbb\xbf  Block_Size=64 MiB\r\n\r\n# wire = tls\r"
                "\tWIRE\t= Plain # fast\r\nnamenodes = a ,[::1]:9,\r\nheartbeat=0.5 S");
 
     assert_true(settings_equal(&clean, &untidy));
