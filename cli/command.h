@@ -54,4 +54,7 @@ int command_init(Invocation *call);
 int command_local_down(Invocation *call);
 int command_local_up(Invocation *call);
 int command_locate(Invocation *call);
+int command_map(Invocation *call);
+int command_splits(Invocation *call);
 int command_status(Invocation *call);
+int command_task(Invocation *call);

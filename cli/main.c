@@ -16,6 +16,10 @@ static const Command commands[] = {
     {"status", NULL, 0, 0, "Show the cluster's nodes and health", command_status},
     {"locate", "PATH", 1, 1, "Show which nodes hold each part of a file", command_locate},
     {"fsck", "[PATH]", 0, 1, "Check that every block has all its replicas", command_fsck},
+    {"splits", "PATH...", 1, G_MAXINT, "Show how files divide into tasks, and where those lie",
+     command_splits},
+    {"map", NULL, 0, 0, "Run a map and reduce job of shell commands", command_map},
+    {"task", NULL, 0, 0, "Run one task of a map job, for an engine", command_task},
 };
 
 static char *describe_commands(void)

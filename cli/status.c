@@ -79,6 +79,8 @@ static json_t *datanode_to_json(const Ash__DataNodeStatus *datanode)
     set_count(object, "used_bytes", usage->used_bytes);
     set_count(object, "free_bytes", usage->free_bytes);
     set_count(object, "capacity_bytes", usage->capacity_bytes);
+    set_count(object, "local_read_bytes", usage->local_read_bytes);
+    set_count(object, "remote_read_bytes", usage->remote_read_bytes);
     set_count(object, "replicas", datanode->replicas);
     for (size_t i = 0; i < usage->n_problems; i++) {
         json_array_append_new(problems, text_to_json(usage->problems[i]));

@@ -180,6 +180,9 @@ typedef void (*AshlarDeliverFunc)(void *data, const struct iovec *parts, size_t 
 ssize_t ashlar_read_parts(AshlarFile *file, const AshlarCaller *caller, size_t size,
                           uint64_t offset, AshlarDeliverFunc deliver, void *data);
 
+/* Fetch nothing past `end` before it is asked for. For a reader of one split. */
+void ashlar_limit_readahead(AshlarFile *file, uint64_t end);
+
 /* Pass as the offset to write at the file's true end, atomically among all clients. A file opened
  * with O_APPEND still writes wherever it is told. */
 #define ASHLAR_APPEND UINT64_MAX
@@ -248,5 +251,38 @@ int ashlar_locate(Ashlar *fs, const AshlarCaller *caller, uint64_t ino, AshlarSp
 
 /* The same as a JSON array, to be freed with free(). */
 int ashlar_locate_json(Ashlar *fs, const AshlarCaller *caller, uint64_t ino, char **json);
+
+/* The input of one task: about a block of a file, and the hosts with a live replica of most of it.
+ * A file's splits cover it without a gap; an empty file has one. */
+typedef struct {
+    const char *path;
+    uint64_t ino;
+    uint64_t offset;
+    uint64_t length;
+    uint64_t file_size;
+    bool gzip; /* Its name ends in .gz, so it is not cut. */
+    uint64_t block;
+    size_t host_count;
+    const char *const *hosts;
+} AshlarSplit;
+
+/* Visit the splits of a file, or of the regular files at any depth of a directory in byte order.
+ * Names in it that start with "." or "_" are skipped. `path` only labels the results. With
+ * whole_files no file is cut. Return false to stop. On failure *culprit, to be freed with free(),
+ * is the path at fault. */
+typedef bool (*AshlarSplitFunc)(void *data, const AshlarSplit *split);
+int ashlar_splits(Ashlar *fs, const AshlarCaller *caller, uint64_t ino, const char *path,
+                  bool whole_files, AshlarSplitFunc visit, void *data, char **culprit);
+
+/* The cluster's block_size. */
+uint64_t ashlar_block_size(Ashlar *fs);
+
+/* What this client has read from DataNodes on its own host and on others, in whole chunks. */
+typedef struct {
+    uint64_t local_bytes;
+    uint64_t remote_bytes;
+} AshlarTraffic;
+
+AshlarTraffic ashlar_traffic(Ashlar *fs);
 
 #endif

@@ -58,6 +58,7 @@ struct AshlarFile {
     unsigned failures;    /* The inode's, when this was opened. */
     Outlet outlet;
     Readahead readahead;
+    uint64_t readahead_end; /* 0 for the end of the file. */
 };
 
 /* The error that stays with a handle once a commit has failed, or 0. */

@@ -37,6 +37,7 @@ noinst_LTLIBRARIES += %D%/libclient.la
 	%D%/recall.h \
 	%D%/session.c \
 	%D%/session.h \
+	%D%/splits.c \
 	%D%/wait.c \
 	%D%/wait.h \
 	%D%/wire.c \

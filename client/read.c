@@ -100,7 +100,7 @@ static void read_ahead(AshlarFile *file, uint64_t offset, size_t size)
     const Inode *inode = file->inode;
     uint64_t at = 0;
     uint64_t length = readahead_note(&file->readahead, offset, size, &at);
-    uint64_t end = MIN(at + length, inode->meta.size);
+    uint64_t end = MIN(at + length, MIN(inode->meta.size, file->readahead_end ?: UINT64_MAX));
 
     while (at < end) {
         Range range = {.start = at, .end = end};
@@ -110,6 +110,18 @@ static void read_ahead(AshlarFile *file, uint64_t offset, size_t size)
         }
         at = range.end;
     }
+}
+
+void ashlar_limit_readahead(AshlarFile *file, uint64_t end)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&file->fs->lock);
+
+    file->readahead_end = MAX(end, 1);
+}
+
+AshlarTraffic ashlar_traffic(Ashlar *fs)
+{
+    return (AshlarTraffic){pool_read_bytes(fs->pool, true), pool_read_bytes(fs->pool, false)};
 }
 
 static int fetch(Reader *reader, const GArray *steps, bool neighbours, GPtrArray *parts,

@@ -11,6 +11,7 @@
 
 struct DataNode {
     Parts parts;
+    ReadCounts reads;
     Tasks *tasks;
     Server *server;
     Uplink *uplink;
@@ -69,6 +70,7 @@ DataNode *datanode_start(const Config *config, const DataNodeOptions *options, G
     Address listen = options->listen;
     Address advertise;
 
+    node->parts.reads = &node->reads;
     if (!open_parts(&node->parts, config, options, error) ||
         choose_advertised_host(config, options, &advertise, error) < 0) {
         return NULL;

@@ -7,11 +7,17 @@
 #include "proto/dialer.h"
 
 typedef struct {
+    _Atomic uint64_t local_bytes;
+    _Atomic uint64_t remote_bytes;
+} ReadCounts;
+
+typedef struct {
     const Config *config;
     Store *store;
     History *history;
     Gate *gate;
     Dialer *dialer;
+    ReadCounts *reads;
     int stop_fd; /* Readable once the node is stopping. */
 } Parts;
 

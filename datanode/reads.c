@@ -57,6 +57,8 @@ int reads_serve_read(Caller *caller, Tasks *tasks, ReplicaFile *file, const Fram
     if (!read || prepare_read(caller, tasks, file, read, raw, &part, &error) < 0) {
         return caller_refuse(caller, request, error, 0, 0);
     }
+    ReadCounts *counts = caller->parts->reads;
+    *(conn_is_unix(caller->conn) ? &counts->local_bytes : &counts->remote_bytes) += read->length;
     if (!raw) {
         return conn_send(caller->conn, &reply, NULL, &part, 1, caller_deadline(caller));
     }
@@ -67,13 +69,29 @@ int reads_serve_read(Caller *caller, Tasks *tasks, ReplicaFile *file, const Fram
     return status < 0 ? cannot_read(tasks, read->block, status, NULL) : 0;
 }
 
+/* A descriptor reaches the whole block, and with it other users' files. */
+static bool may_hold_descriptors(const Caller *caller)
+{
+    return conn_is_unix(caller->conn) && identity_is_trusted(conn_peer(caller->conn));
+}
+
+int reads_take_report(Caller *caller, const Frame *request)
+{
+    const Ash__ReportReads *report =
+        caller_unpack(caller, request, &ash__report_reads__descriptor, NULL);
+
+    if (report != NULL && may_hold_descriptors(caller)) {
+        caller->parts->reads->local_bytes += report->bytes;
+    }
+    return report != NULL ? 0 : -EPROTO;
+}
+
 static int prepare_open(Caller *caller, Tasks *tasks, ReplicaFile *file,
                         const Ash__OpenReplica *open, GError **error)
 {
     TokenGrant grant;
 
-    /* A descriptor reaches the whole block, and with it other users' files. */
-    if (!conn_is_unix(caller->conn) || !identity_is_trusted(conn_peer(caller->conn))) {
+    if (!may_hold_descriptors(caller)) {
         return error_set(error, EPERM, "only a trusted identity on this host is passed a replica");
     }
     int status = caller_check_claim(caller, open->token, TOKEN_READ, open->block, &grant, error);

@@ -39,6 +39,8 @@ static int dispatch(Caller *caller, Tasks *tasks, Chain *chain, ReplicaFile *fil
         return reads_serve_read(caller, tasks, file, request);
     case ASH__OP__OP_OPEN_REPLICA:
         return reads_serve_open(caller, tasks, file, request);
+    case ASH__OP__OP_REPORT_READS:
+        return reads_take_report(caller, request);
     default:
         error_set(&error, EOPNOTSUPP, "this is a DataNode, which has no operation %u", request->op);
         return caller_refuse(caller, request, error, 0, 0);

@@ -146,13 +146,22 @@ static int call(Uplink *uplink, Ash__Op op, const ProtobufCMessage *request, Fra
     return broken(uplink, status, error);
 }
 
+static Ash__Usage *describe_usage(Uplink *uplink)
+{
+    Ash__Usage *usage = store_usage(uplink->parts->store, uplink->arena);
+
+    usage->local_read_bytes = uplink->parts->reads->local_bytes;
+    usage->remote_read_bytes = uplink->parts->reads->remote_bytes;
+    return usage;
+}
+
 static int send_heartbeat(Uplink *uplink, GError **error)
 {
     Ash__Heartbeat heartbeat = ASH__HEARTBEAT__INIT;
     Frame reply;
 
     news_take(store_news(uplink->parts->store), uplink->arena, &heartbeat);
-    heartbeat.usage = store_usage(uplink->parts->store, uplink->arena);
+    heartbeat.usage = describe_usage(uplink);
     int status = call(uplink, ASH__OP__OP_HEARTBEAT, &heartbeat.base, &reply, error);
     return status < 0 ? status : take_welcome(uplink, &reply, error);
 }
@@ -210,7 +219,7 @@ static int join(Uplink *uplink)
     request.rack = uplink->rack;
     request.instance = uplink->instance;
     request.seen = &seen;
-    request.usage = store_usage(uplink->parts->store, uplink->arena);
+    request.usage = describe_usage(uplink);
     set_conn(uplink, leader_try(&uplink->finder, ASH__OP__OP_REGISTER, &request.base, &reply,
                                 DEADLINE_NEVER, &error));
     if (uplink->conn && reply.status != 0) {

@@ -64,6 +64,7 @@ void fetcher_tidy(Fetcher *fetcher)
 {
     handles_expire(fetcher->handles, clock_now_ms());
     buffers_trim(fetcher->buffers);
+    pool_report_reads(fetcher->pool);
 
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&fetcher->lock);
 

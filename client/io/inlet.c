@@ -147,12 +147,14 @@ int inlet_receive(Inlet *inlet, size_t length, uint8_t *data, uint8_t *crcs)
         return lost(inlet, status, NULL);
     }
     inlet->owed--;
+    pool_count_read(inlet->pool, inlet->node, inlet->conn, length);
     return 0;
 }
 
 int inlet_read(Inlet *inlet, uint64_t offset, size_t length, uint8_t *data, uint8_t *crcs)
 {
     if (inlet->handle != NULL) {
+        pool_count_read(inlet->pool, inlet->node, NULL, length);
         return replica_read(inlet->handle->fd, &inlet->handle->header, offset, length, data, crcs);
     }
     int status = inlet_ask(inlet, inlet->source, offset, length);

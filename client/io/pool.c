@@ -1,13 +1,18 @@
 #include "client/io/pool.h"
 
+#include "common/clock.h"
 #include "common/error.h"
 #include "proto/arena.h"
+#include "proto/datanode.pb-c.h"
 #include "proto/dialer.h"
+
+#define REPORT_MS 1000
 
 typedef struct {
     const Ash__Node *node;
     const char *host;
     NodeHealth health;
+    uint64_t unreported_bytes; /* read through descriptors */
 } Member;
 
 struct Pool {
@@ -15,6 +20,7 @@ struct Pool {
     bool trusted;
     PoolNotice notice;
     void *data;
+    _Atomic uint64_t read_bytes[2]; /* remote, local */
 
     GMutex lock;
     GHashTable *members; /* by id */
@@ -210,4 +216,56 @@ size_t pool_suspects(Pool *pool, uint32_t *ids, size_t capacity)
         }
     }
     return count;
+}
+
+uint64_t pool_read_bytes(const Pool *pool, bool local)
+{
+    return pool->read_bytes[local];
+}
+
+void pool_count_read(Pool *pool, uint32_t id, const Conn *conn, size_t bytes)
+{
+    pool->read_bytes[conn == NULL || conn_is_unix(conn)] += bytes;
+    if (conn == NULL) {
+        g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+
+        member_of(pool, id)->unreported_bytes += bytes;
+    }
+}
+
+static gboolean has_unreported(void *id G_GNUC_UNUSED, void *member, void *data G_GNUC_UNUSED)
+{
+    return ((const Member *)member)->unreported_bytes > 0;
+}
+
+/* Returns 0 if there is nothing to report. */
+static uint64_t take_unreported(Pool *pool, uint32_t *id)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+    Member *member = g_hash_table_find(pool->members, has_unreported, NULL);
+    uint64_t bytes = 0;
+
+    if (member != NULL) {
+        *id = member->health.id;
+        bytes = member->unreported_bytes;
+        member->unreported_bytes = 0;
+    }
+    return bytes;
+}
+
+/* A report that cannot be sent is dropped: its node is down, and will count from zero. */
+void pool_report_reads(Pool *pool)
+{
+    const Frame frame = {.op = ASH__OP__OP_REPORT_READS};
+    Ash__ReportReads report = ASH__REPORT_READS__INIT;
+    uint64_t deadline_ms = clock_deadline(REPORT_MS);
+    uint32_t id = 0;
+
+    while (clock_now_ms() < deadline_ms && (report.bytes = take_unreported(pool, &id)) > 0) {
+        g_autoptr(Conn) conn = pool_connect(pool, id, deadline_ms, NULL);
+
+        if (conn != NULL && conn_send(conn, &frame, &report.base, NULL, 0, deadline_ms) == 0) {
+            pool_release(pool, g_steal_pointer(&conn));
+        }
+    }
 }

@@ -1,5 +1,6 @@
 /* pool.h - the DataNodes as this client knows them: names, health, and idle connections.
- * Threading: any thread. Only pool_connect() blocks; the others may be called under a lock. */
+ * Threading: any thread. Only pool_connect() and pool_report_reads() block; the others may be
+ * called under a lock. */
 #pragma once
 
 #include "client/io/health.h"
@@ -26,7 +27,16 @@ const Ash__Node *pool_node(Pool *pool, uint32_t id);
 const char *pool_node_name(Pool *pool, uint32_t id);
 const char *pool_node_host(Pool *pool, uint32_t id);
 
+/* The block data received so far from this host, or from the others. */
+uint64_t pool_read_bytes(const Pool *pool, bool local);
+
 /* ---- For the writer and the reader */
+
+/* Count block data that came over `conn`, or through a descriptor if that is NULL. */
+void pool_count_read(Pool *pool, uint32_t id, const Conn *conn, size_t bytes);
+
+/* Tell each node what was read through its descriptors since the last time. Blocks. */
+void pool_report_reads(Pool *pool);
 
 void pool_notice(Pool *pool, const char *format, ...) G_GNUC_PRINTF(2, 3);
 

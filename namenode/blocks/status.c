@@ -10,6 +10,8 @@ static Ash__Usage *describe_usage(const Ash__Usage *usage, Arena *arena)
         copy->free_bytes = usage->free_bytes;
         copy->largest_free_bytes = usage->largest_free_bytes;
         copy->reserve_bytes = usage->reserve_bytes;
+        copy->local_read_bytes = usage->local_read_bytes;
+        copy->remote_read_bytes = usage->remote_read_bytes;
         for (size_t i = 0; i < usage->n_problems; i++) {
             arena_append(arena, copy, problems, arena_string(arena, usage->problems[i]));
         }
