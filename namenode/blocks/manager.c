@@ -131,6 +131,7 @@ bool block_manager_tick(BlockManager *manager, uint64_t now_ms)
         manager->verdicts_changed = true;
         manager->census->changed = true;
         transfer_expire(manager);
+        verify_remind(manager);
     }
     register_welcome_applied(manager);
     verify_answer_waiters(manager);

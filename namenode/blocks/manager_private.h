@@ -57,7 +57,8 @@ typedef struct {
 
     GArray *to_remove; /* Block ids, as is the next. */
     GArray *to_verify;
-    GHashTable *checks; /* The verdicts that it owes, by block id. */
+    GHashTable *checks;  /* The verdicts that it owes, by block id. */
+    uint64_t checked_ms; /* When it last gave one, was reminded, or owed none. */
 
     GQueue incoming;       /* The transfers that it is making. */
     uint64_t moving_bytes; /* Of the transfers that it makes or serves. */
@@ -174,6 +175,8 @@ void verify_judge(BlockManager *manager, DataNode *node, const Ash__Verdict *ver
 /* A verdict that is on its way no longer proves that the node has the replica. */
 void verify_cancel(DataNode *node, uint64_t block_id);
 void verify_abandon(BlockManager *manager, DataNode *node);
+/* Asks again for the verdicts that a node seems to have forgotten. */
+void verify_remind(BlockManager *manager);
 void verify_answer_waiters(BlockManager *manager);
 void verify_drop_waiters(BlockManager *manager);
 

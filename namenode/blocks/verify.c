@@ -73,6 +73,27 @@ void verify_abandon(BlockManager *manager, DataNode *node)
     manager->verdicts_changed = true;
 }
 
+/* A node gives no verdict if it cannot open the replica, say for want of descriptors. */
+void verify_remind(BlockManager *manager)
+{
+    for (size_t i = 0; i < manager->nodes->len; i++) {
+        DataNode *node = manager->nodes->pdata[i];
+        GHashTableIter owed;
+        gpointer block_id;
+
+        if (g_hash_table_size(node->checks) > 0 &&
+            manager->now_ms - node->checked_ms < manager->settings.io_timeout_ms) {
+            continue;
+        }
+        node->checked_ms = manager->now_ms;
+        g_hash_table_iter_init(&owed, node->checks);
+        while (g_hash_table_iter_next(&owed, &block_id, NULL)) {
+            g_array_append_vals(node->to_verify, block_id, 1);
+            manager->has_commands = true;
+        }
+    }
+}
+
 void block_manager_suspect(BlockManager *manager, const Ash__BadReplica *replica, uint64_t now_ms)
 {
     Block block;
@@ -139,6 +160,7 @@ void verify_judge(BlockManager *manager, DataNode *node, const Ash__Verdict *ver
         bad = act_on_verdict(manager, node, &block, check, verdict->good_bytes);
     }
     g_hash_table_remove(node->checks, &verdict->block);
+    node->checked_ms = manager->now_ms;
     tell_waiters(manager, node, verdict->block, bad);
     manager->census->changed = true; /* A trim may be waiting for the node to have time. */
 }

@@ -219,6 +219,23 @@ static void a_suspicion_is_checked_before_it_is_acted_on(void **state)
     }
 }
 
+static void a_verdict_that_never_comes_is_asked_for_again(void **state)
+{
+    Rig *rig = *state;
+    rig_add_nodes(rig, "aaa");
+    uint64_t id = rig_store(rig, 0, 10, NULL);
+    RigNode *node = &rig->nodes[1];
+    rig_replica(node, id)->bad_chunk = 0;
+
+    node->silent = true;
+    block_manager_suspect(rig->manager, &(Ash__BadReplica){.block = id, .node = 1}, rig->now_ms);
+    rig_settle(rig);
+    assert_non_null(g_queue_pop_head(&node->inbox));
+    node->silent = false;
+    rig_run(rig, rig->settings.io_timeout_ms + BLOCK_TICK_MS);
+    assert_int_equal(rig_replica(node, id)->bad_chunk, UINT64_MAX);
+}
+
 static const Ash__BlockHealth *verify(Rig *rig, uint64_t id, uint64_t wait_ms)
 {
     Ash__BlockHealthRequest request = {.n_blocks = 1, .blocks = &id, .verify = true};
@@ -323,6 +340,7 @@ int main(void)
         RIG_TEST(a_good_replica_is_not_trimmed_in_favour_of_a_rotten_one),
         RIG_TEST(a_trim_waits_for_a_busy_node_to_read_back),
         RIG_TEST(a_suspicion_is_checked_before_it_is_acted_on),
+        RIG_TEST(a_verdict_that_never_comes_is_asked_for_again),
         RIG_TEST(replicas_that_are_all_damaged_are_kept_and_offered),
         RIG_TEST(verification_does_not_wait_for_ever),
         RIG_TEST(random_faults_lose_nothing),
