@@ -37,10 +37,11 @@ class History:
             )
         elif what == "changed":
             self._floors[subject] = event["written"]
-        elif what == "read":
+        elif what in ("read", "watched"):
             assert event["found"] is not None, f"not a prefix of what was written: {event}"
             assert event["found"] >= floor, f"lost or stale, since {floor} was promised: {event}"
-            self._floors[subject] = event["found"]
+            if what == "read":
+                self._floors[subject] = event["found"]
         self.counts[what] += 1
         self.longest_wait = max(self.longest_wait, event["end"] - event["start"])
 
@@ -53,5 +54,5 @@ class History:
             event = json.loads(line)
             self.judge(event)
             self._offsets[path] += len(line)
-            if event["what"] != "failed":
+            if event["what"] not in ("failed", "watched"):
                 self.last_success[path] = event["end"]

@@ -13,6 +13,7 @@ import random
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from harness.files import KIB, MIB, random_bytes, write_tree
@@ -33,9 +34,12 @@ def copy(*arguments):
 
 class Subject:
     rounds = 12  # How often change() is called.
+    watchable = False  # Whether a read in the middle of a change must find one of its states too.
 
-    def __init__(self, name, seed, scratch):
+    def __init__(self, name, seed, scratch, folders):
+        """`folders` are the one that holds it, as each mount shows it."""
         self.name = name
+        self.paths = [folder / name for folder in folders]
         self.seed = seed
         self.rng = random.Random(seed)
         self.scratch = scratch
@@ -90,6 +94,8 @@ class File(Subject):
 
 
 class Appends(File):
+    watchable = True
+
     def change(self, path):
         with path.open("ab", buffering=0) as file:
             for _ in range(self.rng.randint(1, 3)):
@@ -127,6 +133,7 @@ class Overwrites(File):
 
 class LargeCopy(Subject):
     rounds = 1
+    watchable = True
 
     def content(self):
         return random_bytes(MIB + self.seed % (4 * MIB), self.seed)
@@ -166,6 +173,8 @@ class TreeCopy(Subject):
 
 class Replacements(Subject):
     """A new file is renamed over the old one."""
+
+    watchable = True
 
     def content(self, state):
         return random_bytes(5 * KIB, self.seed + state) if state else b""
@@ -212,7 +221,49 @@ class Renames(Subject):
             path.with_suffix(f".{state}").rmdir()
 
 
+class SharedLog(Subject):
+    """Every mount appends at once. A line may be refused, as when its writer was cut off and
+    another took the file over, but one that was accepted must be there once, and whole."""
+
+    rounds = 6
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.sent = set()
+        self.accepted = set()
+
+    def append(self, path):
+        for number in range(4):
+            line = f"{path} {self.written} {number}\n"
+            self.sent.add(line)
+            with suppress(OSError):
+                with path.open("a") as file:
+                    file.write(line)
+                self.accepted.add(line)
+
+    def change(self, _path):
+        self.written += 1
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(self.append, self.paths))
+        yield
+
+    def observe(self, path):
+        lines = read_or_nothing(path).decode(errors="replace").splitlines(keepends=True)
+        if len(lines) > len(set(lines)) or not set(lines) <= self.sent:
+            return None
+        return self.written if self.accepted <= set(lines) else 0
+
+
 KINDS = {
     kind.__name__: kind
-    for kind in (Appends, SyncedAppends, Overwrites, LargeCopy, TreeCopy, Replacements, Renames)
+    for kind in (
+        Appends,
+        SyncedAppends,
+        Overwrites,
+        LargeCopy,
+        TreeCopy,
+        Replacements,
+        Renames,
+        SharedLog,
+    )
 }

@@ -2,17 +2,20 @@
 
     python3 -m harness.worker KIND SEED FOLDER LAST_MOUNT MOUNT...
 
-It changes a subject through one mount and at once reads it through another. It judges nothing:
-harness.history does, from FOLDER/history. Once FOLDER/stop exists, it reads what it has left
-through LAST_MOUNT, and ends.
+It changes a subject through one mount, and reads it through another meanwhile and right afterwards.
+It judges nothing: harness.history does, from FOLDER/history. Once FOLDER/stop exists, it reads what
+it has left through LAST_MOUNT, and ends.
 """
 
 import itertools
 import json
 import random
 import sys
+import threading
 import time
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.subjects import KINDS
@@ -21,6 +24,7 @@ from harness.subjects import KINDS
 KEPT_SUBJECTS = 6
 MEAN_PAUSE_SECONDS = 0.15
 WORK = "work"
+END = object()
 
 
 class Worker:
@@ -38,7 +42,7 @@ class Worker:
     def insist(self, what, subject, action, mounts):
         """Try one mount after another until the action succeeds, and record its result."""
         while True:
-            mount, start = self.rng.choice(mounts), time.monotonic()
+            mount, start = random.choice(mounts), time.monotonic()
             try:
                 result = action(mount / WORK / subject.name)
             except OSError as error:
@@ -47,12 +51,32 @@ class Worker:
             else:
                 return self.record(what, subject, mount, start, found=result)
 
+    @contextmanager
+    def watching(self, subject, mounts):
+        done = threading.Event()
+
+        def watch():
+            while subject.watchable and not done.wait(random.random() / 25):
+                self.insist("watched", subject, subject.observe, mounts)
+
+        with ThreadPoolExecutor() as threads:
+            watcher = threads.submit(watch)
+            try:
+                yield
+            finally:
+                done.set()
+                watcher.result()
+
     def change(self, subject):
         """Returns whether the subject's state is still known."""
         mount, start = self.rng.choice(self.mounts), time.monotonic()
         others = [other for other in self.mounts if other != mount]
         try:
-            for _ in subject.change(mount / WORK / subject.name):
+            steps = subject.change(mount / WORK / subject.name)
+            while True:
+                with self.watching(subject, others):
+                    if next(steps, END) is END:
+                        return True
                 self.record("changed", subject, mount, start)
                 self.insist("read", subject, subject.observe, others)
         except OSError as error:
@@ -61,12 +85,12 @@ class Worker:
             self.insist("glanced", subject, subject.observe, others)
             self.insist("read", subject, subject.observe, others)
             return False
-        return True
 
     def run(self, kind, last_mount):
         kept = deque()
         for number in itertools.takewhile(self.is_wanted, itertools.count()):
-            subject = kind(f"{self.folder.name}-{number}", self.rng.getrandbits(32), self.folder)
+            name, folders = f"{self.folder.name}-{number}", [mount / WORK for mount in self.mounts]
+            subject = kind(name, self.rng.getrandbits(32), self.folder, folders)
             kept.append(subject)
             for _ in range(subject.rounds):
                 time.sleep(2 * MEAN_PAUSE_SECONDS * self.rng.random())
