@@ -155,7 +155,12 @@ static void on_write(fuse_req_t fuse, fuse_ino_t node, const char *bytes, size_t
     const Handle *handle = begin(&request, fuse, node, info);
     const Mount *mount = request.mount;
     bool appends = !info->writepage && (info->flags & O_APPEND);
+    bool bypasses = handle->direct && !info->writepage;
 
+    if (bypasses && handle->inode->has_pages) {
+        /* A page that was changed through a mapping would be written later, and undo this. */
+        kernel_forget_pages(mount->kernel, request.ino, offset, appends ? 0 : (off_t)size);
+    }
     ssize_t result = ashlar_write(handle->file, &request.caller, bytes, size,
                                   appends ? ASHLAR_APPEND : (uint64_t)offset);
     if (result > 0 && !info->writepage && handle->inode->has_pages) {
@@ -166,6 +171,9 @@ static void on_write(fuse_req_t fuse, fuse_ino_t node, const char *bytes, size_t
             /* O_APPEND came from fcntl(), and the writer holds a page's lock until the reply. */
             recalls_drop_pages(mount->recalls, request.ino);
         }
+    } else if (result > 0 && bypasses && request.caller.uid != 0) {
+        /* The library drops set-id bits, and the kernel must not go on honouring them. */
+        kernel_forget_attributes(mount->kernel, request.ino);
     }
     reply_written(&request, result);
 }

@@ -56,6 +56,16 @@ static void parse_flags(Flags *flags, int *argc, char ***argv)
     }
 }
 
+/* mount(8) has no way to ask for the foreground: its -f means --fake. */
+static bool is_fake(const Flags *flags)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/comm", getppid());
+    g_autofree char *parent = NULL;
+
+    return flags->foreground && g_file_get_contents(path, &parent, NULL, NULL) &&
+           g_str_equal(parent, "mount\n");
+}
+
 static int enter_namespace(const char *path, GError **error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -114,6 +124,9 @@ int main(int argc, char **argv)
     if (flags.verbose) {
         printf("%s: mounting %s at %s\n", g_get_prgname(), argv[1], argv[2]);
         fflush(stdout);
+    }
+    if (is_fake(&flags)) {
+        return EXIT_SUCCESS;
     }
 
     int result = flags.namespace != NULL ? enter_namespace(flags.namespace, &error) : 0;

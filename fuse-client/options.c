@@ -40,13 +40,18 @@ static const char *value_of(const char *option, const char *key)
     return strncmp(option, key, length) == 0 ? option + length : NULL;
 }
 
+/* A path with a comma is given between double quotes. */
 static int set_path(char **path, const char *option, const char *value, GError **error)
 {
-    if (*value == '\0') {
+    size_t length = strlen(value);
+    bool quoted = length >= 2 && value[0] == '"' && value[length - 1] == '"';
+
+    length -= quoted ? 2 : 0;
+    if (length == 0) {
         return error_set(error, EINVAL, "the option %s needs a path", option);
     }
     g_free(*path);
-    *path = g_strdup(value);
+    *path = g_strndup(value + quoted, length);
     return 0;
 }
 

@@ -60,6 +60,12 @@ def test_mount_all_twice_mounts_once(cluster, point):
 
 
 @pytest.mark.root
+def test_fake_mount_mounts_nothing(cluster, point):
+    system_mount("--fake", "--fstab", fstab(cluster, point, "defaults"), point)
+    assert not mounts.entry(point)
+
+
+@pytest.mark.root
 def test_misspelt_option_is_named(cluster, point):
     result = system_mount("--fstab", fstab(cluster, point, "write_behnid"), point, status=None)
     assert result.returncode != 0
@@ -108,6 +114,16 @@ def test_set_id_files_and_devices_work_only_on_request(cluster, a, point):
     trusting = cluster.mount("trusting", "suid", "dev")
     assert not {"nosuid", "nodev"} & mounts.entry(trusting).options
     assert run(*as_user(), trusting / "id", "-u").stdout == "0\n"
+
+
+@pytest.mark.root
+def test_set_id_file_loses_its_power_as_it_is_written(cluster):
+    program = cluster.mount("suid", "suid") / "id"
+    shutil.copy(shutil.which("id"), program)
+    program.chmod(0o4777)
+    # Nothing here may call stat, which would make the kernel ask for the mode again.
+    script = 'echo >>"$0"; "$0" -u'
+    assert run(*as_user(), "sh", "-ec", script, program).stdout == f"{NOBODY.pw_uid}\n"
 
 
 def test_waiting_for_a_stopped_namenode_can_be_interrupted(cluster, a, b):

@@ -35,12 +35,12 @@ static void source_splits_into_hosts_and_folder(void **state G_GNUC_UNUSED)
 
 static void own_options_are_read(void **state G_GNUC_UNUSED)
 {
-    const char *list = "config=/old,write_behind,mount_timeout=2m,log=/l,config=/c";
+    const char *list = "config=/old,write_behind,mount_timeout=2m,log=\"/l,m\",config=/c";
     g_auto(Options) options;
 
     assert_int_equal(options_parse(&options, ":/", list, false, NULL), 0);
     assert_string_equal(options.config, "/c");
-    assert_string_equal(options.log, "/l");
+    assert_string_equal(options.log, "/l,m");
     assert_int_equal(options.timeout_ms, 120000);
     assert_true(options.write_behind);
     assert_int_equal(options.for_kernel->len, 0);
