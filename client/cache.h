@@ -34,9 +34,11 @@ typedef struct {
     Lane *lane;
     uint64_t next_version; /* The version once they are all committed. */
     unsigned changing;     /* Requests in flight that local changes must not overtake. */
+    unsigned abandoned;    /* Those of them that nobody waits for, which no change may overtake. */
+    uint64_t promised;     /* With write_behind, a close has returned for batches up to this. */
     int error;             /* Of the last failure, which `failures` counts. */
     unsigned failures;
-    bool unreported; /* No handle was open to be told of it. */
+    bool unreported; /* Whoever made the change was no longer there to be told. */
 
     /* The exclusive lease: lease.h. */
     bool exclusive;

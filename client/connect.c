@@ -79,12 +79,25 @@ static void on_hello(void *data, Arena *arena, Ash__Hello *hello)
     }
 }
 
+/* Recalls may have been missed, and a caller's copy of an open file's bytes has no time limit. */
+static void recall_open(Ashlar *fs)
+{
+    g_autoptr(Arena) arena = arena_new();
+    Ash__Recall recall = ASH__RECALL__INIT;
+
+    recall.n_inodes = list_open(fs, arena, &recall.inodes);
+    if (recall.n_inodes > 0) {
+        recall_forward(fs, &recall, (RecallTicket){0});
+    }
+}
+
 static void on_welcome(void *data, const Ash__Reply *reply, bool expired)
 {
     Ashlar *fs = data;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&fs->lock);
 
     lease_reclaimed(fs, reply);
+    recall_open(fs);
     if (expired) {
         client_notice(fs, "this client was silent for client_timeout, so its locks are gone");
         lock_lose_all(fs);

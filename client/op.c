@@ -172,14 +172,25 @@ typedef struct {
     Ashlar *fs;
     Inode *subjects[2];
     bool abandoned;
+    bool lifted;
 } Barrier;
+
+static void abandon(Barrier *barrier)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(barrier->subjects) && barrier->subjects[i] != NULL; i++) {
+        barrier->subjects[i]->abandoned++;
+    }
+    barrier->abandoned = true;
+}
 
 static void lift(Barrier *barrier)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(barrier->subjects) && barrier->subjects[i] != NULL; i++) {
         barrier->subjects[i]->changing--;
+        barrier->subjects[i]->abandoned -= barrier->abandoned;
         cache_unpin(barrier->fs->cache, barrier->subjects[i]);
     }
+    barrier->lifted = true;
     g_cond_broadcast(&barrier->fs->changed);
 }
 
@@ -218,7 +229,9 @@ static int send_change(Op *op, Remote *remote, Barrier *barrier)
     int result =
         op_ask(op, ASH__OP__OP_CHANGE, &request, on_changed, g_rc_box_acquire(barrier), &call);
     if (result < 0) {
-        barrier->abandoned = true;
+        if (!barrier->lifted) {
+            abandon(barrier);
+        }
         return result;
     }
     const Ash__Reply *reply = call_reply(call);
@@ -227,6 +240,17 @@ static int send_change(Op *op, Remote *remote, Barrier *barrier)
     }
     remote->value = reply->results[0]->value;
     return client_errno(-reply->results[0]->status);
+}
+
+/* At the NameNode, a change that waits for a lease does not hold up those behind it. */
+static int await_abandoned(Op *op, const Inode *subject)
+{
+    int result = 0;
+
+    while (result == 0 && subject != NULL && subject->abandoned > 0) {
+        result = wait_on(&op->wait, &op->fs->changed, &op->fs->lock);
+    }
+    return client_errno(result);
 }
 
 int op_change(Op *op, Remote *remote)
@@ -238,6 +262,9 @@ int op_change(Op *op, Remote *remote)
     for (size_t i = 0; i < G_N_ELEMENTS(remote->subjects) && remote->subjects[i] != NULL; i++) {
         barrier->subjects[i] = cache_pin(op->fs->cache, remote->subjects[i]->ino);
         barrier->subjects[i]->changing++;
+    }
+    for (size_t i = 0; i < G_N_ELEMENTS(remote->subjects) && result == 0; i++) {
+        result = await_abandoned(op, remote->subjects[i]);
     }
     for (size_t i = 0; i < G_N_ELEMENTS(remote->settle) && result == 0; i++) {
         result = remote->settle[i] != NULL ? op_settle(op, remote->settle[i]) : 0;

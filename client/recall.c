@@ -77,7 +77,13 @@ void recall_reply(Ashlar *fs, const Ash__Reply *reply)
     for (size_t i = 0; i < reply->n_attrs; i++) {
         arena_append(arena, &recall, inodes, reply->attrs[i]->ino);
     }
-    recall.n_names = reply->n_names;
-    recall.names = reply->names;
+    for (size_t i = 0; i < reply->n_names; i++) {
+        Ash__Name *name = arena_array(arena, Ash__Name, 1);
+
+        *name = *reply->names[i];
+        name->ino = UINT64_MAX; /* The reply says only what it leads to now. */
+        arena_append(arena, &recall, names, name);
+    }
+    cache_recall(fs->cache, &recall);
     recall_forward(fs, &recall, (RecallTicket){0});
 }

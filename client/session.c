@@ -26,6 +26,7 @@ struct Call {
     /* Under the session's lock. */
     GList unanswered_link;
     bool sent;
+    bool given_up; /* Its last wait ended in an error. */
     bool ended;
     GCond wake;
     /* Fixed once it has ended. */
@@ -181,7 +182,8 @@ int call_wait(Call *call, const Wait *wait)
     send_outbox(session);
     while (!call->ended) {
         int result = wait_on(wait, &call->wake, &session->lock);
-        if (result < 0) {
+        call->given_up = result < 0;
+        if (call->given_up) {
             return result;
         }
     }
@@ -225,7 +227,8 @@ static bool applies_once(const Call *call)
     return call->frame.op == ASH__OP__OP_CHANGE || call->frame.op == ASH__OP__OP_LOCK;
 }
 
-/* Ends the calls that cannot be sent again: all of them if the session is closed. */
+/* Ends the calls that cannot be sent again: all of them if the session is closed. A change that was
+ * reported as failed before it ever left must not take effect in a later session. */
 static void end_lost_calls(Session *session, int status)
 {
     g_autoptr(GPtrArray) lost = g_ptr_array_new();
@@ -235,7 +238,7 @@ static void end_lost_calls(Session *session, int status)
         const Call *call = link->data;
 
         link = link->next;
-        if (session->closed || (call->sent && applies_once(call))) {
+        if (session->closed || ((call->sent || call->given_up) && applies_once(call))) {
             g_ptr_array_add(lost, take_call(session, call->frame.id));
         }
     }

@@ -10,8 +10,9 @@ from functools import partial
 
 import pytest
 
+from harness.programs import run
 from harness.soak import short_and_long
-from harness.waiting import together
+from harness.waiting import together, wait_until
 
 SLOT = struct.Struct("<Q")
 
@@ -159,3 +160,31 @@ def test_paused_mount_keeps_writes_that_nobody_contested(start_cluster):
         cluster.resume("A")
         file.write(b"after")
     assert (b / "d/mine").read_text() == "before after"
+
+
+def test_open_file_shows_what_changed_during_a_pause(start_cluster):
+    cluster = start_cluster(lease_term="1s")
+    a, b = cluster.mount("A"), cluster.mnt
+    (b / "f").write_bytes(b"old")
+    with (a / "f").open("rb", 0) as file:
+        assert os.pread(file.fileno(), 3, 0) == b"old"
+        cluster.pause("A")
+        (b / "other").write_text("returns once A's lease has lapsed")
+        (b / "f").write_bytes(b"new")
+        cluster.resume("A")
+        wait_until(lambda: os.pread(file.fileno(), 3, 0) == b"new", "A sees the change", 20)
+
+
+def test_interrupted_change_stays_ahead_of_later_ones(start_cluster, workspace):
+    cluster = start_cluster(lease_term="60s", client_timeout="5m", io_timeout="5m")
+    a, b = cluster.mnt, cluster.mount("B")
+    for name in ("first", "second", "f"):
+        (a / name).write_text(name)
+    (b / "first").write_text("B holds its lease")
+    cluster.pause("B")
+    run("timeout", "3", "mv", a / "first", a / "f", status=124)
+    later = workspace.spawn("later", "mv", a / "second", a / "f")
+    assert not later.exits_within(1)
+    cluster.resume("B")
+    assert later.wait() == 0
+    assert (b / "f").read_text() == "second"
