@@ -181,7 +181,12 @@ Ash__Change *batch_to_wire(const Batch *batch, Arena *arena)
     const Meta *meta = &batch->meta;
 
     if (batch->kind == BATCH_UNLINK) {
-        return wire_unlink(arena, batch->dir->ino, batch->name, S_ISDIR(meta->mode), meta->ctime);
+        Ash__Change *removal =
+            wire_unlink(arena, batch->dir->ino, batch->name, S_ISDIR(meta->mode), meta->ctime);
+
+        /* If the lease has lapsed, the name may be another client's file by now. */
+        removal->unlink->ino = batch->inode->ino;
+        return removal;
     }
     Ash__Change *change =
         batch->kind == BATCH_CREATE
@@ -201,6 +206,7 @@ void batch_retire(const Batch *batch)
         return;
     }
     inode->version = batch->base_version + 1;
+    g_clear_pointer(&inode->xattrs, g_hash_table_unref); /* A write removes capabilities. */
     rangemap_set(&inode->extents,
                  (Range){.start = MIN(batch->keep_bytes, batch->meta.size), .end = RANGE_END});
     for (size_t i = 0; i < rangemap_count(&batch->ranges); i++) {

@@ -171,7 +171,8 @@ static void fail_first(Ashlar *fs, Lane *lane, int status)
                   explain(status));
     inode->error = status == -ENOSPC || status == -EDQUOT ? status : -EIO;
     inode->failures++;
-    inode->unreported = inode->handles == 0 && fs->options.write_behind;
+    inode->unreported |=
+        fs->options.write_behind && (inode->handles == 0 || first->number <= inode->promised);
     if (inode->unreported && fs->unreported_error == 0) {
         fs->unreported_error = inode->error;
     }
@@ -457,6 +458,14 @@ int commit_settle(Ashlar *fs, Inode *inode, const Wait *wait)
     commit_freeze(fs, inode);
     const Batch *last = g_queue_peek_tail(&inode->batches);
     return last != NULL ? drain(fs, lane_of(fs, inode), last->number, wait) : 0;
+}
+
+int commit_take_unreported(Inode *inode)
+{
+    int result = inode->unreported ? inode->error : 0;
+
+    inode->unreported = false;
+    return result;
 }
 
 int commit_catch_up(Ashlar *fs, size_t most, const Wait *wait)

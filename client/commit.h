@@ -37,6 +37,9 @@ void commit_push(Ashlar *fs, Inode *inode);
  * its entries. */
 int commit_settle(Ashlar *fs, Inode *inode, const Wait *wait);
 
+/* With write_behind, the error of a commit that failed after its file was closed; once. */
+int commit_take_unreported(Inode *inode);
+
 /* With write_behind, waits until at most `most` frozen batches are left. */
 int commit_catch_up(Ashlar *fs, size_t most, const Wait *wait);
 

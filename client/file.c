@@ -129,6 +129,7 @@ static int flush(Op *op, AshlarFile *file)
     }
     if (op->fs->options.write_behind) {
         commit_freeze(op->fs, file->inode);
+        file->inode->promised = op->fs->last_batch;
         return file_error(file);
     }
     return op_settle(op, file->inode) ?: file_error(file);
@@ -145,13 +146,7 @@ int ashlar_sync(AshlarFile *file, const AshlarCaller *caller)
 {
     g_auto(Op) op = op_begin(file->fs, caller);
 
-    int result = op_settle(&op, file->inode) ?: file_error(file);
-    if (result == 0) {
-        /* With write_behind, a commit may have failed after the last close. */
-        result = file->inode->unreported ? file->inode->error : 0;
-        file->inode->unreported = false;
-    }
-    return result;
+    return op_settle(&op, file->inode) ?: file_error(file) ?: commit_take_unreported(file->inode);
 }
 
 int ashlar_close(AshlarFile *file, const AshlarCaller *caller)

@@ -220,6 +220,15 @@ static int check_move(const Op *op, const Inode *from_dir, const Inode *inode, c
     return check_removal(op, from_dir, inode) ?: reparents ? op_access(op, inode, W_OK) : 0;
 }
 
+/* A file whose writes are lost must not take the place of a good one. */
+static int store_before_moving(Op *op, Inode *inode)
+{
+    unsigned failures = inode->failures;
+
+    return op_settle(op, inode) ?: commit_take_unreported(inode)
+               ?: inode->failures != failures ? inode->error : 0;
+}
+
 int ashlar_rename(Ashlar *fs, const AshlarCaller *caller, uint64_t from_ino, const char *from_name,
                   uint64_t to_ino, const char *to_name, unsigned flags)
 {
@@ -243,6 +252,7 @@ int ashlar_rename(Ashlar *fs, const AshlarCaller *caller, uint64_t from_ino, con
         result = flags == RENAME_EXCHANGE ? check_move(&op, to_dir, replaced, from_dir)
                                           : check_removal(&op, to_dir, replaced);
     }
+    result = result ?: store_before_moving(&op, moved);
     if (result < 0) {
         return result;
     }

@@ -93,7 +93,13 @@ static void need_inodes_of(Call *call, const Ash__Change *change)
         need(call, change->commit->create ? change->commit->create->dir : change->commit->ino);
         break;
     case ASH__CHANGE__KIND_UNLINK:
-        need_entry(call, change->unlink->dir, change->unlink->name);
+        /* A removal that has returned already does not wait for the file's writer, whose own
+         * commits may be queued behind just such a removal. */
+        if (change->unlink->ino != 0 && !change->unlink->directory) {
+            need(call, change->unlink->dir);
+        } else {
+            need_entry(call, change->unlink->dir, change->unlink->name);
+        }
         break;
     case ASH__CHANGE__KIND_RENAME:
         need_entry(call, change->rename->from_dir, change->rename->from_name);

@@ -73,6 +73,10 @@ int namespace_unlink(Apply *apply, const Ash__Unlink *removal)
     if (status == 0) {
         status = directory_find(apply->state, &dir, removal->name, &entry);
     }
+    if (status == 0 && removal->ino != 0 && entry.child.ino != 0 &&
+        entry.child.ino != removal->ino) {
+        status = -ASH__STATUS__STATUS_CONFLICT;
+    }
     if (status == 0) {
         status = check_removal(apply, &entry, removal->directory);
     }

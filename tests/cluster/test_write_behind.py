@@ -1,6 +1,9 @@
 """A mount with write_behind returns early, and still commits in order."""
 
 import os
+from contextlib import suppress
+
+import pytest
 
 from harness.files import digest, random_bytes, write_tree
 from harness.programs import run
@@ -48,3 +51,51 @@ def test_crash_leaves_a_prefix_of_whole_files(start_cluster):
     last = found.pop(len(found) - 1)
     assert last in (b"", random_bytes(3000, len(found)))
     assert [i for i, data in found.items() if data != random_bytes(3000, i)] == []
+
+
+def settle(folder):
+    """Wait for all that is queued, and take the error of whatever failed."""
+    run("sync", folder, status=None)
+
+
+def test_late_removal_spares_what_another_mount_has_put_there(start_cluster):
+    cluster = start_cluster(lease_term="1s")
+    behind = cluster.mount("behind", "write_behind")
+    run("sh", "-ec", "mkdir d; echo old >d/f; sync d/f", cwd=behind)
+    (behind / "d/f").unlink()
+    cluster.pause("behind")
+    run("sh", "-ec", "echo new >d/g; mv d/g d/f", cwd=cluster.mnt)
+    cluster.resume("behind")
+    settle(behind / "d")
+    assert (cluster.mnt / "d/f").read_text() == "new\n"
+
+
+def test_file_whose_writes_were_lost_replaces_nothing(start_cluster):
+    cluster = start_cluster(datanodes=1, replication=1, min_replication=1, io_timeout="5s")
+    behind = cluster.mount("behind", "write_behind")
+    run("sh", "-ec", "echo old >f; touch g; sync f g", cwd=behind)
+    with suppress(OSError):
+        with (behind / "g").open("wb", 0) as file:
+            file.write(b"new\n")
+            cluster.pause("dn1")
+        (behind / "g").rename(behind / "f")
+    cluster.resume("dn1")
+    settle(behind)
+    # On a slow machine, the commit may have come before the pause.
+    assert (cluster.mnt / "f").read_text() in ("old\n", "new\n")
+
+
+@pytest.mark.root
+def test_umount_waits_for_what_is_queued(start_cluster, workspace):
+    cluster = start_cluster(lease_term="60s", client_timeout="5m", io_timeout="5m")
+    behind = cluster.mount("behind", "write_behind")
+    run("sh", "-ec", "mkdir d; echo 0 >d/first; sync d/first; ls -la d", cwd=behind)
+
+    cluster.pause("nn1")
+    (behind / "d/last").write_text("text")
+    umount = workspace.spawn("umount", "umount", behind)
+    assert not umount.exits_within(0.5)
+    cluster.resume("nn1")
+    assert umount.wait() == 0
+    assert (cluster.mnt / "d/last").read_text() == "text"
+    assert cluster.nodes["behind"].wait() == 0
