@@ -55,7 +55,7 @@ typedef struct {
 typedef struct {
     uint64_t dir;
     const char *name;
-    uint64_t old_ino; /* what the name led to; 0 if nothing */
+    uint64_t old_ino; /* what the name led to; 0 if nothing, UINT64_MAX if that is not known */
 } AshlarRecalledName;
 
 typedef struct {

@@ -1,12 +1,13 @@
 /* Reading: each byte comes from the newest uncommitted batch that decides it, or else from the
- * committed extents. A read is planned under the lock, all from one version of the file, and
- * fetched outside it. */
+ * committed extents. A read is planned under the lock, from one version of the file unless it
+ * never stops changing, and fetched outside it. */
 #include "client/read.h"
 
 #include "common/units.h"
 
 #define MAX_READ_BYTES (8 * MIB)
 #define SMALL_FILE_BYTES MIB
+#define MAX_RESTARTS 8 /* Or a busy writer could keep a reader from ever finishing. */
 #define FIRST_PAUSE_MS 2
 #define LONGEST_PAUSE_MS 500
 
@@ -67,20 +68,33 @@ static void step_clear(void *data)
     g_clear_pointer(&step->source, source_unref);
 }
 
+static bool has_changed(const Inode *inode, uint64_t version, struct timespec ctime)
+{
+    return inode->version != version || inode->meta.ctime.tv_sec != ctime.tv_sec ||
+           inode->meta.ctime.tv_nsec != ctime.tv_nsec;
+}
+
+/* A read may span more extents than the cache keeps, so what is planned outlasts a fill_gap(). */
 static int plan(Op *op, const Inode *inode, uint64_t offset, size_t size, GArray *steps)
 {
+    unsigned restarts = 0;
+
     for (uint64_t at = offset; at < inode->meta.size && at - offset < size;) {
         Range range = {.start = at, .end = MIN(offset + size, inode->meta.size)};
         enum origin origin = find(inode, &range);
 
         if (origin == ORIGIN_UNKNOWN) {
+            uint64_t version = inode->version;
+            struct timespec ctime = inode->meta.ctime;
+
             int result = fill_gap(op, inode, at);
             if (result < 0) {
                 return result;
             }
-            /* The file may have changed meanwhile. */
-            g_array_set_size(steps, 0);
-            at = offset;
+            if (has_changed(inode, version, ctime) && restarts++ < MAX_RESTARTS) {
+                g_array_set_size(steps, 0);
+                at = offset;
+            }
             continue;
         }
         Step step = {.offset = range.object_offset, .length = range.end - at};

@@ -4,6 +4,7 @@
 
 #define WORKERS 4
 #define PIPELINE_UNITS 4 /* asked for at once on one connection */
+#define SHARED_PART_BYTES 1024
 
 struct Reader {
     Fetcher *fetcher;
@@ -155,6 +156,21 @@ static int read_directly(Reader *reader, const Source *source, uint64_t offset, 
     return status;
 }
 
+/* A part keeps its whole buffer, and one read of a file made of tiny appends has very many. */
+static GBytes *unshare_if_small(GBytes *part)
+{
+    size_t size = 0;
+    const void *data = g_bytes_get_data(part, &size);
+
+    if (size >= SHARED_PART_BYTES) {
+        return part;
+    }
+    GBytes *copy = g_bytes_new(data, size);
+
+    g_bytes_unref(part);
+    return copy;
+}
+
 int reader_get(Reader *reader, Source *source, uint64_t offset, size_t length, bool neighbours,
                GPtrArray *parts, const Wait *wait)
 {
@@ -170,7 +186,7 @@ int reader_get(Reader *reader, Source *source, uint64_t offset, size_t length, b
             status = read_directly(reader, source, at, size, wait, &part);
         }
         if (status == 0) {
-            g_ptr_array_add(parts, part);
+            g_ptr_array_add(parts, unshare_if_small(part));
         }
     }
     return status;

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import mmap
 import os
 import socket
 import stat
@@ -171,3 +172,26 @@ def test_locks_outlast_a_namenode_and_end_with_their_mount(start_cluster):
     with pytest.raises(OSError, match="not connected"):
         os.close(held)
     run("flock", a / "f", "true")
+
+
+def test_write_is_not_undone_by_a_page_changed_through_a_mapping(a, b):
+    (a / "f").write_bytes(b"....")
+    with (a / "f").open("r+b") as file, mmap.mmap(file.fileno(), 4) as mapped:
+        writer = os.open(a / "f", os.O_WRONLY)
+        mapped[0:1] = b"m"
+        os.pwrite(writer, b"w", 3)
+        os.close(writer)
+        mapped.flush()
+    assert (b / "f").read_bytes() == b"m..w"
+
+
+def test_file_with_an_extent_for_each_byte(a, b):
+    size = 64 * KIB
+    (a / "f").write_bytes(b"x")
+    with (a / "f").open("r+b") as file:
+        fd, done = file.fileno(), 1
+        while done < size:
+            done += os.copy_file_range(fd, fd, min(done, size - done), 0, done)
+    # Direct, or the kernel would hide a failure by trying again a page at a time.
+    with open(os.open(b / "f", os.O_RDONLY | os.O_DIRECT), "rb", 0) as file:
+        assert file.read(size) == b"x" * size
