@@ -34,6 +34,15 @@ size_t chunk_good_bytes(const uint8_t *data, size_t data_bytes, const uint8_t *c
     return at;
 }
 
+void chunk_keep_only(uint8_t *chunk, uint8_t *crc, size_t start, size_t end)
+{
+    uint32_t damage = bytes_get_u32(crc) ^ crc32c(chunk, CHUNK_BYTES);
+
+    memset(chunk, 0, start);
+    memset(chunk + end, 0, CHUNK_BYTES - end);
+    bytes_put_u32(crc, crc32c(chunk, CHUNK_BYTES) ^ damage);
+}
+
 bool payload_data_bytes(size_t size, size_t *data_bytes)
 {
     *data_bytes = size / payload_bytes(CHUNK_BYTES) * CHUNK_BYTES;

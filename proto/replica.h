@@ -55,6 +55,10 @@ void chunk_checksum(const uint8_t *data, size_t data_bytes, uint8_t *crcs);
 /* The number of bytes before the first chunk that fails its check; data_bytes if none does. */
 size_t chunk_good_bytes(const uint8_t *data, size_t data_bytes, const uint8_t *crcs);
 
+/* Zeroes the bytes of one chunk outside `start` to `end`. It passes its check afterwards only if it
+ * did before. */
+void chunk_keep_only(uint8_t *chunk, uint8_t *crc, size_t start, size_t end);
+
 static inline size_t payload_bytes(size_t data_bytes)
 {
     return data_bytes + chunk_crc_bytes(data_bytes);

@@ -59,10 +59,14 @@ Unit *stash_find(Stash *stash, uint64_t block, uint64_t offset, size_t length)
 {
     Unit *unit = in_window(stash, block, offset);
 
-    if (unit == NULL || offset < unit->offset || offset + length > unit->offset + unit->length) {
+    if (unit == NULL) {
         return NULL;
     }
-    return unit;
+    /* Where its source begins or ends inside a chunk, the DataNode has blanked the rest. */
+    const Source *source = unit->source;
+    uint64_t start = MAX(unit->offset, source->offset);
+    uint64_t end = MIN(unit->offset + unit->length, source->offset + source->length);
+    return offset >= start && offset + length <= end ? unit : NULL;
 }
 
 /* Evicting what a reader is about to want would have it fetched twice. */
@@ -84,7 +88,10 @@ Unit *stash_add(Stash *stash, Source *source, uint64_t offset, size_t length, ui
     Unit *unit = in_window(stash, source->block, offset);
 
     if (unit != NULL) {
-        if (unit->state == UNIT_FETCHING || stash_find(stash, source->block, offset, length)) {
+        uint64_t start = MAX(offset, source->offset);
+        uint64_t end = MIN(offset + length, source->offset + source->length);
+
+        if (unit->state == UNIT_FETCHING || stash_find(stash, source->block, start, end - start)) {
             return NULL;
         }
         drop(stash, unit);

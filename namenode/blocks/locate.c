@@ -153,23 +153,30 @@ static Ash__Extent **sort_extents(const Ash__Reply *reply, Arena *arena, size_t 
     return extents;
 }
 
-static void locate_extents(BlockManager *manager, const Reader *reader, uint64_t gap_bytes,
-                           Arena *arena, Ash__Reply *reply)
+/* A user gets exactly the bytes of its extents: the rest of a chunk may have been cut off,
+ * overwritten or left out of a copy before it was let in. */
+static void locate_extents(BlockManager *manager, const Reader *reader, bool trusted, Arena *arena,
+                           Ash__Reply *reply)
 {
     size_t count;
     Ash__Extent **extents = sort_extents(reply, arena, &count);
+    uint64_t gap_bytes = trusted ? TRUSTED_GAP_BYTES : 0;
     Block block = {0};
 
     for (size_t i = 0; i < count;) {
         uint64_t block_id = extents[i]->block;
-        uint64_t offset = chunk_floor(extents[i]->block_offset);
+        uint64_t offset = extents[i]->block_offset;
         uint64_t end = offset;
 
         for (; i < count && extents[i]->block == block_id &&
-               chunk_floor(extents[i]->block_offset) <= end + gap_bytes;
+               extents[i]->block_offset <= end + gap_bytes;
              i++) {
-            end = MAX(end, chunk_ceil(extents[i]->block_offset + extents[i]->length));
+            end = MAX(end, extents[i]->block_offset + extents[i]->length);
             extents[i]->location = (uint32_t)reply->n_locations;
+        }
+        if (trusted) {
+            offset = chunk_floor(offset);
+            end = chunk_ceil(end);
         }
         if (block.id != block_id && !block_table_get(manager->table, block_id, &block)) {
             block = (Block){.id = block_id};
@@ -194,7 +201,7 @@ void block_manager_locate(BlockManager *manager, const BlockCaller *caller, Aren
             .seed = g_str_hash(caller->name) ^ g_str_hash(caller->ip),
             .clock_ms = clock_ms,
         };
-        locate_extents(manager, &reader, caller->trusted ? TRUSTED_GAP_BYTES : 0, arena, reply);
+        locate_extents(manager, &reader, caller->trusted, arena, reply);
     }
     if (allocation) {
         TokenGrant grant = {TOKEN_WRITE, allocation->block, 0, allocation->limit_bytes};

@@ -211,3 +211,23 @@ def test_tokens_do_not_reach_the_file_in_between(cluster, conf, namenode, a):
     ]
     assert read(tokens[0], 0, chunks=2) == errno.EACCES
     assert read('""', 1) == errno.EACCES
+
+
+def test_bytes_that_were_cut_off_or_overwritten_stay_hidden(cluster, conf, namenode, a):
+    path = a / "home" / "published"
+    path.write_text("secret kept secret")
+    block = int(cluster.locate(path)[0]["block"], 16)
+    with path.open("r+") as file:
+        file.write("public")
+        file.truncate(12)
+    reply = namenode.ask("MAP", f"map {{ ino: {path.stat().st_ino} length: 12 }}")[1]
+    places = re.findall(r'offset: (\d+)\s+length: \d+\s+(?:nodes.*\s+)+live.*\s+token: (".*")', reply)
+
+    def read(offset, token):
+        place = f"offset: {int(offset) // CHUNK_BYTES * CHUNK_BYTES} length: {CHUNK_BYTES}"
+        with closing(Conversation(cluster.address("dn1"), conf)) as datanode:
+            data = datanode.exchange("READ", "Read", f"block: {block} {place} token: {token}")[2]
+        return data[:CHUNK_BYTES].strip(b"\0")
+
+    assert [read(*place) for place in places] == [b" kept ", b"public"]
+    assert (cluster.mount("user", config=conf) / "home" / "published").read_text() == "public kept "

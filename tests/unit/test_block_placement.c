@@ -145,7 +145,7 @@ static int check_token(Rig *rig, ProtobufCBinaryData token, TokenGrant wanted, u
     return token_verify(rig->key, token.data, token.len, &wanted, rig->now_ms + later_ms);
 }
 
-static void a_user_is_given_only_its_own_chunks(void **state)
+static void a_user_is_given_only_its_own_bytes(void **state)
 {
     Rig *rig = *state;
     rig_add_nodes(rig, "aaa");
@@ -168,11 +168,11 @@ static void a_user_is_given_only_its_own_chunks(void **state)
 
     block_manager_locate(rig->manager, &(BlockCaller){"alice", "127.0.0.1", false}, rig->arena,
                          &reply, rig->now_ms);
-    assert_int_equal(reply.n_locations, 3);
-    assert_int_equal(reply.maps[1]->extents[0]->location, 0);
-    assert_int_equal(reply.maps[2]->extents[0]->location, 1);
-    ProtobufCBinaryData token = reply.locations[0]->token;
-    TokenGrant own = {TOKEN_READ, id, 0, 3 * CHUNK_BYTES};
+    assert_int_equal(reply.n_locations, 4);
+    assert_int_equal(reply.maps[1]->extents[0]->location, 1);
+    assert_int_equal(reply.maps[2]->extents[0]->location, 2);
+    ProtobufCBinaryData token = reply.locations[1]->token;
+    TokenGrant own = {TOKEN_READ, id, CHUNK_BYTES, 5000};
     assert_int_equal(check_token(rig, token, own, 599000), 0);
     assert_int_equal(check_token(rig, token, own, 601000), -EKEYEXPIRED);
     own.length++;
@@ -223,7 +223,7 @@ int main(void)
         RIG_TEST(a_closed_connection_takes_a_node_out_at_once),
         RIG_TEST(a_new_leader_waits_briefly_for_a_full_chain),
         RIG_TEST(a_small_cluster_fills_to_the_brim_despite_idle_blocks),
-        RIG_TEST(a_user_is_given_only_its_own_chunks),
+        RIG_TEST(a_user_is_given_only_its_own_bytes),
         RIG_TEST(an_allocation_gets_a_write_token_and_its_nodes),
         RIG_TEST(replicas_come_nearest_first_and_stale_last),
     };

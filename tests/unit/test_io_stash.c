@@ -20,6 +20,7 @@ static int set_up(void **state)
     fixture->stash = stash_new();
     for (size_t i = 0; i < G_N_ELEMENTS(fixture->sources); i++) {
         location.block = i + 1;
+        location.length = GIB;
         fixture->sources[i] = source_new(&location);
     }
     *state = fixture;
@@ -122,9 +123,29 @@ static void a_unit_being_fetched_is_neither_replaced_nor_expired(void **state)
     assert_null(stash_find(fixture->stash, 1, 0, 1));
 }
 
+static void bytes_beyond_a_unit_s_source_are_not_served_from_it(void **state)
+{
+    Fixture *fixture = *state;
+    Ash__Location location = ASH__LOCATION__INIT;
+
+    location.block = 1;
+    location.offset = 10;
+    location.length = 90;
+    Source *narrow = source_new(&location);
+    assert_non_null(stash_add(fixture->stash, narrow, 0, 4 * KIB, 0));
+    assert_null(stash_add(fixture->stash, narrow, 0, 4 * KIB, 0));
+    assert_non_null(stash_find(fixture->stash, 1, 10, 90));
+    assert_null(stash_find(fixture->stash, 1, 9, 1));
+    assert_null(stash_find(fixture->stash, 1, 100, 1));
+    assert_non_null(stash_add(fixture->stash, fixture->sources[0], 0, 4 * KIB, 0));
+    source_unref(narrow);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(bytes_beyond_a_unit_s_source_are_not_served_from_it, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_unit_serves_its_own_range_until_read_through, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_full_stash_keeps_what_is_about_to_be_read, set_up,
