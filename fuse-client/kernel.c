@@ -88,26 +88,14 @@ void kernel_forget_pages(Kernel *kernel, uint64_t ino, off_t offset, off_t lengt
     forget_inode(kernel, ino, offset, length);
 }
 
-static int expire_name(struct fuse_session *session, fuse_ino_t dir, const char *name)
-{
-#if FUSE_VERSION >= FUSE_MAKE_VERSION(3, 16)
-    return fuse_lowlevel_notify_expire_entry(session, dir, name, strlen(name));
-#else
-    return fuse_lowlevel_notify_expire_entry(session, dir, name, strlen(name), FUSE_LL_EXPIRE_ONLY);
-#endif
-}
-
-void kernel_forget_name(Kernel *kernel, uint64_t dir, const char *name, bool gently)
+void kernel_forget_name(Kernel *kernel, uint64_t dir, const char *name)
 {
     struct fuse_session *session = begin_call(kernel);
 
     if (session != NULL) {
         fuse_ino_t node = mount_swap_root(kernel->mount, dir);
 
-        /* Linux learnt to expire a name in 6.2. */
-        if (!gently || expire_name(session, node, name) == -ENOSYS) {
-            fuse_lowlevel_notify_inval_entry(session, node, name, strlen(name));
-        }
+        fuse_lowlevel_notify_inval_entry(session, node, name, strlen(name));
         end_call(kernel);
     }
 }

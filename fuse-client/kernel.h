@@ -22,6 +22,6 @@ bool kernel_forget_attributes(Kernel *kernel, uint64_t ino);
 /* The attributes too. A length of 0 reaches to the end. Dirty pages are written first. */
 void kernel_forget_pages(Kernel *kernel, uint64_t ino, off_t offset, off_t length);
 
-/* `gently` only makes the kernel ask again before it uses the name, which leaves a working
- * directory or a mount point there attached; a lookup that is under way can undo that. */
-void kernel_forget_name(Kernel *kernel, uint64_t dir, const char *name, bool gently);
+/* Drops the name, where expiring it would not do: the kernel cannot move a directory that it still
+ * keeps under an old name while it looks up the operands of a rename, which then fails. */
+void kernel_forget_name(Kernel *kernel, uint64_t dir, const char *name);

@@ -1,5 +1,4 @@
 /* Requests that find, make and remove names. */
-#include "common/clock.h"
 #include "fuse-client/operations.h"
 #include "fuse-client/request.h"
 
@@ -14,11 +13,6 @@ static void on_lookup(fuse_req_t fuse, fuse_ino_t dir, const char *name)
     int result = ashlar_lookup(request.fs, &request.caller, request.ino, name, &attr);
     if (result == -ENOENT) {
         result = request_check_miss(&request) ?: result;
-    } else if (result == 0 && attr.valid_ms > 0) {
-        /* Of all replies that give a name, only this one may be applied without the directory's
-         * lock, and so after an invalidation that was sent later. */
-        window_note(request.mount->window, WINDOW_NAME_ANSWERED, window_name_key(request.ino, name),
-                    clock_now_ms());
     }
     reply_entry(&request, result, name, &attr);
 }

@@ -77,10 +77,8 @@ static void forget_names(void *item, void *data)
 
     for (unsigned i = 0; i < job->names->len; i++) {
         const Name *name = &g_array_index(job->names, Name, i);
-        bool contested = window_lately(mount->window, WINDOW_NAME_ANSWERED,
-                                       window_name_key(name->dir, name->name), clock_now_ms());
 
-        kernel_forget_name(mount->kernel, name->dir, name->name, !contested);
+        kernel_forget_name(mount->kernel, name->dir, name->name);
     }
     g_mutex_lock(&recalls->lock);
     job->done = true;

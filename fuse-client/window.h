@@ -1,9 +1,8 @@
 /* window.h - the moments in which the kernel may hold what has been recalled.
  *
  * A reply that was computed before a recall can reach the kernel after the invalidation. So recalls
- * and lookups leave their times here, and each side looks for the other: either the reply is not
- * cached, or the invalidation takes extra care. Times lie in hashed slots, which bounds the memory;
- * a collision only causes needless care.
+ * leave their times here, and a reply that one has overtaken is not cached. Times lie in hashed
+ * slots, which bounds the memory; a collision only causes needless care.
  *
  * A recalled name is *overdue* if the recall was answered before the kernel could be told. While
  * any is, a path may lead to the wrong inode, and a request is refused with ESTALE, which makes the
@@ -23,7 +22,6 @@ enum window_event {
     WINDOW_INODE_RECALLED, /* The key is an inode number. */
     WINDOW_INODE_MOVED,    /* Likewise: it has lost a name. */
     WINDOW_NAME_RECALLED,  /* The key is from window_name_key(). */
-    WINDOW_NAME_ANSWERED,  /* Likewise: a lookup has let the kernel cache it. */
     WINDOW_EVENTS,
 };
 

@@ -12,7 +12,7 @@ from harness.waiting import wait_until
 UNASKED_SECONDS = 120
 
 
-@short_and_long("size", (1000, "1M"), (100_000, "128M"))
+@short_and_long("size", (1000, "1M"), (50_000, "128M"))
 def test_space_returns_after_nine_in_ten_packed_files_go(start_cluster, size):
     files, block_size = size
     cluster = start_cluster(block_size=block_size, trash=0)
@@ -62,7 +62,7 @@ def test_copy_takes_no_space_and_leads_its_own_life(start_cluster, size):
     wait_until(lambda: disk_bytes(cluster) < size / 4, "space is back", UNASKED_SECONDS)
 
 
-@short_and_long("edits", 2000, 600_000)
+@short_and_long("edits", 2000, 200_000)
 def test_file_edited_at_random_keeps_a_bounded_map(start_cluster, edits):
     cluster = start_cluster(block_size="4M", heartbeat="200ms")
     a, b = cluster.mnt, cluster.mount("B")

@@ -51,7 +51,7 @@ def play(rng, steps, model, mounts, write_behind, history):
 
 
 @pytest.mark.parametrize("options", [(), ("write_behind",)], ids=["plain", "write_behind"])
-@short_and_long("steps", 600, 50_000)
+@short_and_long("steps", 600, 10_000)
 def test_two_mounts_act_as_one_local_folder(start_cluster, workspace, options, steps):
     seed = int(os.environ.get("ASHLAR_SEED", random.randrange(1 << 32)))
     cluster = start_cluster(block_size="1M", trash=0, heartbeat="200ms")

@@ -195,3 +195,14 @@ def test_file_with_an_extent_for_each_byte(a, b):
     # Direct, or the kernel would hide a failure by trying again a page at a time.
     with open(os.open(b / "f", os.O_RDONLY | os.O_DIRECT), "rb", 0) as file:
         assert file.read(size) == b"x" * size
+
+
+def test_folder_is_moved_by_each_mount_in_turn(a, b):
+    """Linux cannot correct a folder's cached place in the middle of a rename."""
+    for i in range(5):
+        (a / str(i)).mkdir()
+    (a / "0/job/inner").mkdir(parents=True)
+    for i in range(4):
+        here = (a, b)[i % 2]
+        (here / f"{i}/job").rename(here / f"{i + 1}/job")
+        assert os.listdir(here / f"{i + 1}/job") == ["inner"]

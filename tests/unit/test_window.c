@@ -34,15 +34,15 @@ static void recall_overtakes_only_requests_that_had_begun(void **state)
     assert_false(window_since(*state, WINDOW_INODE_MOVED, 7, 1000));
 }
 
-static void answered_name_settles(void **state)
+static void recalled_name_settles(void **state)
 {
     uint64_t key = window_name_key(5, "f");
 
-    window_note(*state, WINDOW_NAME_ANSWERED, key, 100);
-    assert_true(window_lately(*state, WINDOW_NAME_ANSWERED, key, 100));
-    assert_true(window_lately(*state, WINDOW_NAME_ANSWERED, key, 100 + WINDOW_SETTLE_MS));
-    assert_false(window_lately(*state, WINDOW_NAME_ANSWERED, key, 101 + WINDOW_SETTLE_MS));
-    assert_false(window_lately(*state, WINDOW_NAME_ANSWERED, window_name_key(6, "f"), 100));
+    window_note(*state, WINDOW_NAME_RECALLED, key, 100);
+    assert_true(window_lately(*state, WINDOW_NAME_RECALLED, key, 100));
+    assert_true(window_lately(*state, WINDOW_NAME_RECALLED, key, 100 + WINDOW_SETTLE_MS));
+    assert_false(window_lately(*state, WINDOW_NAME_RECALLED, key, 101 + WINDOW_SETTLE_MS));
+    assert_false(window_lately(*state, WINDOW_NAME_RECALLED, window_name_key(6, "f"), 100));
 }
 
 static void window_outlasts_the_last_overdue_name(void **state)
@@ -92,7 +92,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WINDOW_TEST(recall_overtakes_only_requests_that_had_begun),
-        WINDOW_TEST(answered_name_settles),
+        WINDOW_TEST(recalled_name_settles),
         WINDOW_TEST(window_outlasts_the_last_overdue_name),
         WINDOW_TEST(excuse_covers_one_system_call),
         WINDOW_TEST(unused_excuse_lapses),

@@ -232,8 +232,14 @@ class Chooser:
 
     def choose_rename(self):
         old, new, flags = self.existing(), self.anywhere(), self.rng.choice(RENAME_FLAGS)
-        text = f"rename {old} {new} {flags}"
-        return text, lambda side: rename(side.top / old, side.top / new, flags)
+
+        def move(side):
+            # A held file may pin a folder to a place that it has left: see mount.ashlar(8).
+            for path in (old, new):
+                os.path.lexists(side.top / path)
+            rename(side.top / old, side.top / new, flags)
+
+        return f"rename {old} {new} {flags}", move
 
     def choose_link(self):
         old, new = self.file(), self.anywhere()
