@@ -93,10 +93,14 @@ static json_t *datanode_to_json(const Ash__DataNodeStatus *datanode)
 static void add_leaders_view(json_t *root, const Ash__ClusterStatus *status)
 {
     json_t *datanodes = json_array();
+    json_t *gateways = json_array();
     json_t *blocks = json_object();
 
     for (size_t i = 0; i < status->n_datanodes; i++) {
         json_array_append_new(datanodes, datanode_to_json(status->datanodes[i]));
+    }
+    for (size_t i = 0; i < status->n_gateways; i++) {
+        json_array_append_new(gateways, json_sprintf("https://%s", status->gateways[i]));
     }
     set_count(blocks, "total", status->blocks);
     set_count(blocks, "under_replicated", status->under_replicated);
@@ -104,7 +108,7 @@ static void add_leaders_view(json_t *root, const Ash__ClusterStatus *status)
     json_object_set_new(root, "safe_mode", json_boolean(status->safe_mode));
     json_object_set_new(root, "deletion_halted", json_boolean(status->deletion_halted));
     json_object_set_new(root, "datanodes", datanodes);
-    json_object_set_new(root, "gateways", json_array());
+    json_object_set_new(root, "gateways", gateways);
     json_object_set_new(root, "blocks", blocks);
     set_count(root, "inodes", status->inodes);
     set_count(root, "clients", status->clients);
@@ -244,6 +248,12 @@ static void print_text(const Config *config, const Ash__ClusterStatus *status)
     print_namenodes(status);
     if (status->n_datanodes > 0) {
         print_datanodes(status);
+    }
+    for (size_t i = 0; i < status->n_gateways; i++) {
+        if (i == 0) {
+            puts("\nGATEWAY");
+        }
+        command_print("https://%s", status->gateways[i]);
     }
 }
 

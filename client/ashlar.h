@@ -140,6 +140,10 @@ enum {
 int ashlar_set_attr(Ashlar *fs, const AshlarCaller *caller, uint64_t ino, AshlarFile *file,
                     unsigned fields, const struct stat *values, AshlarAttr *attr);
 
+/* For the owner. A directory passes it on to new entries. 0 is the cluster's setting. */
+int ashlar_set_replication(Ashlar *fs, const AshlarCaller *caller, uint64_t ino,
+                           uint32_t replication);
+
 /* *target is to be freed with free(). */
 int ashlar_read_link(Ashlar *fs, const AshlarCaller *caller, uint64_t ino, char **target);
 
@@ -165,6 +169,16 @@ int ashlar_open(Ashlar *fs, const AshlarCaller *caller, uint64_t ino, int flags,
  * is opened with its permissions checked, or gives -ESTALE if caller->checked: look it up again. */
 int ashlar_create(Ashlar *fs, const AshlarCaller *caller, uint64_t dir, const char *name,
                   mode_t mode, int flags, AshlarFile **file, AshlarAttr *attr);
+
+/* As O_TMPFILE: a new file, open for reading and writing, that inherits from the directory but has
+ * no name. Unless it is published, it goes as a deleted file does, also if this client dies. */
+int ashlar_create_unnamed(Ashlar *fs, const AshlarCaller *caller, uint64_t dir, mode_t mode,
+                          AshlarFile **file, AshlarAttr *attr);
+
+/* Commit such a file, then give it its first name in one step. A name that is taken gives -EEXIST,
+ * unless `replace` is set: then what it led to is unlinked in that same step. */
+int ashlar_publish(AshlarFile *file, const AshlarCaller *caller, uint64_t dir, const char *name,
+                   bool replace);
 
 /* Whether bytes that the caller cached from this file may be out of date: true unless no other
  * client has changed it since the last time this was asked. Does not block. */
@@ -200,7 +214,8 @@ int ashlar_allocate(AshlarFile *file, const AshlarCaller *caller, int mode, uint
 /* whence: SEEK_DATA or SEEK_HOLE. Returns the offset. */
 int64_t ashlar_seek(AshlarFile *file, const AshlarCaller *caller, uint64_t offset, int whence);
 
-/* As copy_file_range(2), sharing the stored bytes. Returns the count, which may be short. */
+/* As copy_file_range(2), sharing the stored bytes. Returns the count, which may be short.
+ * to_offset may be ASHLAR_APPEND. */
 int64_t ashlar_clone(AshlarFile *from, uint64_t from_offset, AshlarFile *to, uint64_t to_offset,
                      uint64_t length, const AshlarCaller *caller);
 

@@ -119,3 +119,20 @@ int ashlar_set_attr(Ashlar *fs, const AshlarCaller *caller, uint64_t ino, Ashlar
     }
     return result;
 }
+
+int ashlar_set_replication(Ashlar *fs, const AshlarCaller *caller, uint64_t ino,
+                           uint32_t replication)
+{
+    g_auto(Op) op = op_begin(fs, caller);
+    g_auto(Meta) changed = {0};
+    Inode *inode = NULL;
+
+    int result = replication <= SETTINGS_MAX_REPLICATION ? op_inode(&op, ino, &inode) : -EINVAL;
+    if (result < 0 || !(op.checked || op.uid == 0 || op.uid == inode->meta.uid)) {
+        return result ?: -EPERM;
+    }
+    meta_copy(&changed, &inode->meta);
+    changed.replication = replication;
+    changed.ctime = client_now();
+    return attr_store(&op, inode, &changed, ASH__FIELD__FIELD_REPLICATION);
+}

@@ -113,6 +113,26 @@ int ashlar_create(Ashlar *fs, const AshlarCaller *caller, uint64_t dir, const ch
     return result;
 }
 
+int ashlar_create_unnamed(Ashlar *fs, const AshlarCaller *caller, uint64_t dir_ino, mode_t mode,
+                          AshlarFile **file, AshlarAttr *attr)
+{
+    g_auto(Op) op = op_begin(fs, caller);
+    Making making = {.mode = S_IFREG | (mode & ~(mode_t)S_IFMT)};
+    Inode *dir = NULL;
+    Inode *inode = NULL;
+
+    int result = op_inode(&op, dir_ino, &dir);
+    if (result == 0 && !S_ISDIR(dir->meta.mode)) {
+        return -ENOTDIR;
+    }
+    result = result ?: names_make(&op, dir, NULL, &making, &inode);
+    if (result == 0) {
+        *file = file_new(fs, inode, O_RDWR);
+        op_describe(&op, inode, attr);
+    }
+    return result;
+}
+
 bool ashlar_take_changed(AshlarFile *file)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&file->fs->lock);

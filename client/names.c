@@ -75,7 +75,7 @@ int names_make(Op *op, Inode *dir, const char *name, const Making *making, Inode
     int result = check_making(op, making);
     result = result ?: commit_catch_up(fs, MAX_QUEUED_BATCHES, &op->wait);
     result = result ?: reserve_inode(op, &ino);
-    result = result ?: check_absent(op, dir, name);
+    result = result ?: name != NULL ? check_absent(op, dir, name) : op_access(op, dir, W_OK | X_OK);
     if (result < 0) {
         return result;
     }
@@ -85,10 +85,11 @@ int names_make(Op *op, Inode *dir, const char *name, const Making *making, Inode
     meta_create(&inode->meta, &dir->meta, &caller, op->checked, op->umask_bits, making->mode,
                 making->target, client_now());
     inode->meta.rdev = S_ISCHR(making->mode) || S_ISBLK(making->mode) ? making->rdev : 0;
-    inode->meta.parent = dir->ino;
+    inode->meta.parent = name != NULL ? dir->ino : 0;
     cache_begin_new(inode);
 
-    if ((making->opens || fs->options.write_behind) && can_change_locally(fs, dir, name, 0)) {
+    if (name != NULL && (making->opens || fs->options.write_behind) &&
+        can_change_locally(fs, dir, name, 0)) {
         commit_name(fs, BATCH_CREATE, dir, name, inode);
         if (!making->opens) {
             commit_freeze(fs, inode);
@@ -99,7 +100,7 @@ int names_make(Op *op, Inode *dir, const char *name, const Making *making, Inode
     g_auto(Meta) meta = {0};
     meta_copy(&meta, &inode->meta);
     return op_change(op, &(Remote){.subjects = {dir},
-                                   .want_directory = true,
+                                   .want_directory = name != NULL,
                                    .change = wire_create(arena, ino, &meta, dir->ino, name)});
 }
 
@@ -154,6 +155,38 @@ static int check_removal(const Op *op, const Inode *dir, const Inode *inode)
     Protection protection = meta_protection(&dir->meta);
 
     return op->checked ? 0 : permission_check_remove(&caller, &protection, inode->meta.uid);
+}
+
+int ashlar_publish(AshlarFile *file, const AshlarCaller *caller, uint64_t dir_ino, const char *name,
+                   bool replace)
+{
+    g_auto(Op) op = op_begin(file->fs, caller);
+    g_autoptr(Arena) arena = arena_new();
+    Ash__Link link = ASH__LINK__INIT;
+    Inode *dir = NULL;
+    Inode *old = NULL;
+
+    int result = op_settle(&op, file->inode) ?: file_error(file);
+    result = result ?: lookup_directory(&op, dir_ino, name, &dir);
+    result = result ?: lookup_child(&op, dir, name, &old);
+    if (result == 0 && old == NULL) {
+        result = op_access(&op, dir, W_OK);
+    } else if (result == 0) {
+        result = replace ? check_removal(&op, dir, old) : -EEXIST;
+    }
+    if (result < 0) {
+        return result;
+    }
+    link.ino = file->inode->ino;
+    link.dir = dir_ino;
+    link.name = wire_name(name);
+    /* A name that appeared meanwhile may be one that the caller has no right to remove. */
+    link.replace = replace && (old != NULL || !(dir->meta.mode & S_ISVTX));
+    Remote remote = {.subjects = {dir, file->inode},
+                     .settle = {old},
+                     .change = wire_change(arena, ASH__CHANGE__KIND_LINK, client_now())};
+    remote.change->link = &link;
+    return op_change(&op, &remote);
 }
 
 static bool can_remove_locally(Ashlar *fs, Inode *dir, const char *name, Inode *inode)

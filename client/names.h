@@ -11,5 +11,5 @@ typedef struct {
     bool opens;
 } Making;
 
-/* Pins the new inode. -EEXIST if the name is taken. */
+/* Pins the new inode. -EEXIST if the name is taken. A file whose name is NULL has none yet. */
 int names_make(Op *op, Inode *dir, const char *name, const Making *making, Inode **made);

@@ -130,6 +130,8 @@ void ashlar_limit_readahead(AshlarFile *file, uint64_t end)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&file->fs->lock);
 
+    /* What lay past an earlier limit was never fetched. */
+    file->readahead.fetched = MIN(file->readahead.fetched, file->readahead_end ?: UINT64_MAX);
     file->readahead_end = MAX(end, 1);
 }
 

@@ -31,7 +31,8 @@ Ash__Change *wire_create(Arena *arena, uint64_t ino, const Meta *meta, uint64_t 
     Ash__Create *create = arena_message(arena, &ash__create__descriptor);
 
     create->dir = dir;
-    create->name = wire_name(name);
+    create->name = wire_name(name ?: "");
+    create->unnamed = name == NULL;
     create->type = meta->mode & S_IFMT;
     create->rdev = meta->rdev;
     if (meta->target != NULL) {

@@ -70,6 +70,7 @@ void caller_free(Caller *caller)
     g_queue_remove(&caller->leader->backlogged, caller);
     g_queue_clear_full(&caller->urgent, (GDestroyNotify)call_free);
     g_queue_clear_full(&caller->ordinary, (GDestroyNotify)call_free);
+    g_free(caller->gateway);
     g_free(caller);
 }
 

@@ -20,6 +20,8 @@ typedef struct {
     bool greeting;   /* Its HELLO is in the log. */
     GQueue urgent;   /* Calls that wait to start, but not for the end of grace. */
     GQueue ordinary; /* The rest. */
+    char *gateway;   /* The HOST:PORT that it announced, or NULL. */
+    uint64_t gateway_until_ms;
 } Caller;
 
 typedef void (*Handler)(Call *call, Caller *caller);

@@ -106,7 +106,7 @@ static void need_inodes_of(Call *call, const Ash__Change *change)
         need_entry(call, change->rename->to_dir, change->rename->to_name);
         break;
     case ASH__CHANGE__KIND_LINK:
-        need(call, change->link->dir);
+        need_entry(call, change->link->dir, change->link->name);
         need(call, change->link->ino);
         break;
     case ASH__CHANGE__KIND_SET_XATTR:

@@ -1,6 +1,7 @@
 #include "namenode/cluster.h"
 
 #include "common/clock.h"
+#include "namenode/gateways.h"
 
 static void finish_allocating(void *data, const Ash__Outcome *outcome)
 {
@@ -130,6 +131,7 @@ void cluster_status(Call *call, Caller *caller G_GNUC_UNUSED)
         arena_append(call->arena, &status, namenodes,
                      describe_member(leader, &members[i], call->arena));
     }
+    status.n_gateways = gateways_list(leader, call->arena, &status.gateways);
     status.inodes = state_inode_count(leader->state);
     status.clients = g_hash_table_size(leader->sessions);
     block_manager_status(leader->blocks, call->arena, &status, clock_now_ms());

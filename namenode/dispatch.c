@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "namenode/changes.h"
 #include "namenode/cluster.h"
+#include "namenode/gateways.h"
 #include "namenode/locking.h"
 #include "namenode/reads.h"
 #include "namenode/session.h"
@@ -60,6 +61,7 @@ static const Method methods[] = {
     CLUSTER_ROW(BLOCK_HEALTH, cluster_block_health, TRUSTED,
                 &ash__block_health_request__descriptor),
     CLUSTER_ROW(COMPACT, cluster_compact, ADMINS, NULL),
+    CLUSTER_ROW(ANNOUNCE_GATEWAY, gateways_announce, NODES, &ash__gateway__descriptor),
     CLUSTER_ROW(REGISTER, cluster_register, NODES, &ash__register__descriptor),
     CLUSTER_ROW(HEARTBEAT, cluster_heartbeat, NODES, &ash__heartbeat__descriptor),
     CLUSTER_ROW(BLOCK_REPORT, cluster_block_report, NODES, &ash__block_report__descriptor),

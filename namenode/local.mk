@@ -2,7 +2,7 @@ noinst_LTLIBRARIES += %D%/libnamenode.la
 %C%_libnamenode_la_SOURCES = \
 	%D%/batcher.c %D%/batcher.h \
 	%D%/call.c %D%/call.h %D%/changes.c %D%/changes.h %D%/cluster.c %D%/cluster.h \
-	%D%/dispatch.c %D%/dispatch.h %D%/leader.c %D%/leader.h \
+	%D%/dispatch.c %D%/dispatch.h %D%/gateways.c %D%/gateways.h %D%/leader.c %D%/leader.h \
 	%D%/lease.c %D%/lease.h %D%/lease_private.h %D%/link.c %D%/link.h \
 	%D%/locking.c %D%/locking.h %D%/loop.c %D%/loop.h \
 	%D%/member.c %D%/member.h %D%/peers.c %D%/peers.h \

@@ -8,6 +8,7 @@
 #include "namenode/state/attributes.h"
 #include "namenode/state/directory.h"
 #include "namenode/state/extents.h"
+#include "namenode/state/orphan.h"
 #include "namenode/state/xattr.h"
 
 #include <errno.h>
@@ -130,13 +131,22 @@ static int take_type(const Ash__Actor *actor, Inode *inode, const Ash__Create *c
     }
 }
 
+static int find_place(const Apply *apply, const Ash__Create *create, Inode *dir, DirEntry *entry)
+{
+    if (!create->unnamed) {
+        return directory_find_free(apply, create->dir, create->name, create->type, dir, entry);
+    }
+    int status = create->type == S_IFREG ? directory_load(apply, create->dir, dir) : -EINVAL;
+    return status ?: access_allows(apply->actor, dir, W_OK | X_OK) ? 0 : -EACCES;
+}
+
 static int create_inode(Apply *apply, const Ash__Commit *commit)
 {
     const Ash__Create *create = commit->create;
     Inode inode = {.ino = commit->ino};
     Inode dir;
     DirEntry entry;
-    int status = directory_find_free(apply, create->dir, create->name, create->type, &dir, &entry);
+    int status = find_place(apply, create, &dir, &entry);
 
     if (status == 0) {
         status = take_type(apply->actor, &inode, create);
@@ -155,6 +165,12 @@ static int create_inode(Apply *apply, const Ash__Commit *commit)
         return status;
     }
     write_commit(apply, &inode, commit);
+    if (create->unnamed) {
+        inode.parent = dir.ino;
+        orphan_make(apply, &inode, (ProtobufCBinaryData){0, (uint8_t *)""});
+        inode_save(apply, &inode)->created = true;
+        return 0;
+    }
     directory_set_name(apply, &entry, inode.ino);
     directory_add_link(apply->state, &dir, &inode);
     inode_save_changed(apply, &inode)->created = true;
@@ -212,17 +228,22 @@ static uint64_t share_extents(Apply *apply, const Ash__Clone *clone, uint64_t le
     return length;
 }
 
-int content_clone(Apply *apply, const Ash__Clone *clone, uint64_t *done_bytes)
+int content_clone(Apply *apply, const Ash__Clone *request, uint64_t *done_bytes)
 {
+    Ash__Clone *clone = arena_message(apply->arena, &ash__clone__descriptor);
     Inode from;
     Inode to;
-    int status = load_file(apply, clone->from_ino, R_OK, &from);
+    int status = load_file(apply, request->from_ino, R_OK, &from);
 
+    *clone = *request;
     if (status == 0) {
         status = load_file(apply, clone->to_ino, W_OK, &to);
     }
     if (status != 0 || clone->from_offset >= from.size || clone->length == 0) {
         return status;
+    }
+    if (clone->to_offset == UINT64_MAX) {
+        clone->to_offset = to.size;
     }
     uint64_t length = MIN(clone->length, from.size - clone->from_offset);
     if (!fits_in_file(clone->to_offset, length)) {

@@ -2,6 +2,7 @@
 
 #include "namenode/state/access.h"
 #include "namenode/state/directory.h"
+#include "namenode/state/orphan.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -17,35 +18,6 @@ static bool may_link_to(const Ash__Actor *actor, const Inode *inode)
            (S_ISREG(inode->mode) && !set_id && access_allows(actor, inode, R_OK | W_OK));
 }
 
-int namespace_link(Apply *apply, const Ash__Link *link)
-{
-    Inode inode;
-    Inode dir;
-    DirEntry entry;
-    int status = access_load(apply, link->ino, &inode);
-
-    if (status == 0) {
-        status = directory_find_free(apply, link->dir, link->name, inode.mode, &dir, &entry);
-    }
-    if (status < 0) {
-        return status;
-    }
-    if (S_ISDIR(inode.mode) || !may_link_to(apply->actor, &inode)) {
-        return -EPERM;
-    }
-    if (inode.nlink == 0) {
-        return -ENOENT;
-    }
-    if (inode.nlink >= DIRECTORY_LINKS_MAX) {
-        return -EMLINK;
-    }
-    directory_set_name(apply, &entry, inode.ino);
-    directory_add_link(apply->state, &dir, &inode);
-    inode_save_changed(apply, &inode);
-    inode_save_changed(apply, &dir);
-    return 0;
-}
-
 /* Whether the actor may take this name away, expecting a directory or anything but one. */
 static int check_removal(const Apply *apply, const DirEntry *entry, bool directory)
 {
@@ -57,6 +29,52 @@ static int check_removal(const Apply *apply, const DirEntry *entry, bool directo
         return directory ? -ENOTDIR : -EISDIR;
     }
     return status;
+}
+
+static int find_link_entry(const Apply *apply, const Ash__Link *link, const Inode *inode,
+                           Inode *dir, DirEntry *entry)
+{
+    int status = directory_find_free(apply, link->dir, link->name, inode->mode, dir, entry);
+
+    if (status == -EEXIST && link->replace && inode->nlink == 0) {
+        return check_removal(apply, entry, false);
+    }
+    return status;
+}
+
+int namespace_link(Apply *apply, const Ash__Link *link)
+{
+    Inode inode;
+    Inode dir;
+    DirEntry entry;
+    int status = access_load(apply, link->ino, &inode);
+
+    if (status == 0) {
+        status = find_link_entry(apply, link, &inode, &dir, &entry);
+    }
+    if (status < 0) {
+        return status;
+    }
+    if (S_ISDIR(inode.mode) || !may_link_to(apply->actor, &inode)) {
+        return -EPERM;
+    }
+    if (inode.nlink == 0 && !orphan_is_unnamed(apply->state, &inode)) {
+        return -ENOENT;
+    }
+    if (inode.nlink >= DIRECTORY_LINKS_MAX) {
+        return -EMLINK;
+    }
+    if (inode.nlink == 0) {
+        orphan_adopt(apply->state, &inode);
+    }
+    directory_set_name(apply, &entry, inode.ino);
+    if (entry.child.ino != 0) {
+        directory_drop_link(apply, &entry);
+    }
+    directory_add_link(apply->state, &dir, &inode);
+    inode_save_changed(apply, &inode);
+    inode_save_changed(apply, &dir);
+    return 0;
 }
 
 static int check_empty(State *state, const Inode *inode)

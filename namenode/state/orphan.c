@@ -17,6 +17,22 @@ void orphan_make(Apply *apply, Inode *inode, ProtobufCBinaryData name)
     inode_save_changed(apply, inode)->orphaned = true;
 }
 
+bool orphan_is_unnamed(State *state, const Inode *inode)
+{
+    uint64_t time_ms;
+    StoreRow row;
+
+    return inode->nlink == 0 &&
+           store_first(state->orphans, STORE_KEY(inode->orphan_index, inode->ino), 2, &row) &&
+           varint_unpack(&row.value, &time_ms, 1) && row.value.size == 0;
+}
+
+void orphan_adopt(State *state, Inode *inode)
+{
+    store_delete(state->orphans, STORE_KEY(inode->orphan_index, inode->ino));
+    inode->orphan_index = 0;
+}
+
 static void purge_one(Apply *apply, uint64_t ino)
 {
     State *state = apply->state;

@@ -304,6 +304,43 @@ static void orphans_come_oldest_first_until_purged(void **unused G_GNUC_UNUSED)
     assert_int_equal(store_count(fixture.state->xattrs) + store_count(fixture.state->extents), 0);
 }
 
+static uint64_t make_unnamed(void)
+{
+    uint64_t ino = fixture.next_ino;
+    Ash__Create *create = MESSAGE(Create, create, .dir = ROOT, .type = S_IFREG, .unnamed = true);
+
+    assert_int_equal(try_create(create, NULL), 0);
+    return ino;
+}
+
+static int replace_name(uint64_t ino, const char *name)
+{
+    return change(CHANGE(LINK, .link = MESSAGE(Link, link, .ino = ino, .dir = ROOT,
+                                               .name = text(name), .replace = true)));
+}
+
+static void an_unnamed_file_is_an_orphan_until_it_takes_a_name(void **unused G_GNUC_UNUSED)
+{
+    uint64_t old = make(ROOT, "file", S_IFREG | 0644);
+    uint64_t new = make_unnamed();
+    StateOrphan orphans[2];
+
+    make(ROOT, "dir", S_IFDIR | 0755);
+    assert_int_equal(list_dir(ROOT, "", 10)->n_names, 2);
+    assert_int_equal(state_orphans(fixture.state, NULL, orphans, 2), 1);
+    assert_int_equal(orphans[0].ino, new);
+    assert_int_equal(link_name(new, ROOT, "file"), EEXIST);
+    assert_int_equal(replace_name(new, "dir"), EISDIR);
+
+    assert_int_equal(replace_name(new, "file"), 0);
+    assert_int_equal(resolve(ROOT, "file"), new);
+    assert_int_equal(attr_of(new)->nlink, 1);
+    assert_int_equal(state_orphans(fixture.state, NULL, orphans, 2), 1);
+    assert_int_equal(orphans[0].ino, old);
+    assert_int_equal(replace_name(new, "file"), EEXIST);
+    assert_int_equal(replace_name(old, "file"), ENOENT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -321,6 +358,7 @@ int main(void)
         STATE_TEST(renaming_onto_the_same_inode_does_nothing),
         STATE_TEST(directories_count_the_subdirectories_that_move),
         STATE_TEST(walks_to_the_root_are_bounded),
+        STATE_TEST(an_unnamed_file_is_an_orphan_until_it_takes_a_name),
         STATE_TEST(orphans_come_oldest_first_until_purged),
     };
 
