@@ -3,7 +3,7 @@
 AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -include build-config.h \
 	-I$(top_srcdir) -I$(top_builddir) \
 	$(BASE_CFLAGS) $(FUSE_CFLAGS) $(LMDB_CFLAGS) $(UV_CFLAGS) $(JANSSON_CFLAGS) $(RAFT_CFLAGS) \
-	$(CMOCKA_CFLAGS)
+	$(HTTP_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	$(CHECK_CFLAGS)
 
@@ -33,6 +33,7 @@ include client/io/local.mk
 include client/local.mk
 include fuse-client/local.mk
 include cli/local.mk
+include gateway/local.mk
 include tests/local.mk
 include tests/faults/local.mk
 include man/local.mk

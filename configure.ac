@@ -16,6 +16,7 @@ PKG_CHECK_MODULES([FUSE], [fuse3 >= 3.14])
 PKG_CHECK_MODULES([LMDB], [lmdb >= 0.9.24])
 PKG_CHECK_MODULES([UV], [libuv >= 1.44])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.14])
+PKG_CHECK_MODULES([HTTP], [libmicrohttpd >= 0.9.75 gnutls >= 3.7])
 PKG_CHECK_MODULES([CMOCKA], [cmocka >= 1.1])
 PKG_CHECK_MODULES([RAFT], [raft >= 0.22.1], [],
     [AC_MSG_ERROR([libraft 0.22.1 or later is required: older versions lose acknowledged

@@ -50,6 +50,8 @@ const char *command_plural(uint64_t count);
 
 int command_enroll(Invocation *call);
 int command_fsck(Invocation *call);
+int command_hadoop_conf(Invocation *call);
+int command_token(Invocation *call);
 int command_init(Invocation *call);
 int command_local_down(Invocation *call);
 int command_local_up(Invocation *call);

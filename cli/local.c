@@ -20,8 +20,10 @@
 #define MAX_DRAWS 16
 
 const LocalKind local_kinds[LOCAL_KIND_COUNT] = {
-    [LOCAL_NAMENODE] = {"nn", "ashlar-namenode", 0},
-    [LOCAL_DATANODE] = {"dn", "ashlar-datanode", SETTINGS_MAX_NAMENODES + 1},
+    [LOCAL_NAMENODE] = {"nn", "ashlar-namenode", 0, true},
+    [LOCAL_DATANODE] = {"dn", "ashlar-datanode", SETTINGS_MAX_NAMENODES + 1, true},
+    [LOCAL_GATEWAY] = {"gateway", "ashlar-gateway",
+                       SETTINGS_MAX_NAMENODES + 1 + LOCAL_MAX_DATANODES, false},
     [LOCAL_MOUNT] = {.prefix = "mount", .program = "mount.ashlar"},
 };
 
@@ -78,14 +80,17 @@ static LocalMember *member_new(const LocalCluster *cluster, enum local_kind kind
 {
     const char *prefix = local_kinds[kind].prefix;
     LocalMember *member = g_new0(LocalMember, 1);
+    bool stores = local_kinds[kind].stores;
     bool is_mount = kind == LOCAL_MOUNT;
 
     member->kind = kind;
     member->number = number;
-    member->name = is_mount ? g_strdup(prefix) : g_strdup_printf("%s%u", prefix, number);
-    member->folder = g_build_filename(cluster->dir, is_mount ? "mnt" : member->name, NULL);
+    member->name = stores ? g_strdup_printf("%s%u", prefix, number) : g_strdup(prefix);
     member->identity = is_mount ? g_strdup(cluster->conf)
                                 : g_build_filename(cluster->dir, "identities", member->name, NULL);
+    member->folder = kind == LOCAL_GATEWAY
+                         ? g_strdup(member->identity)
+                         : g_build_filename(cluster->dir, is_mount ? "mnt" : member->name, NULL);
     member->pid_path = g_strdup_printf("%s/run/%s.pid", cluster->dir, member->name);
     member->log_path = g_strdup_printf("%s/log/%s.log", cluster->dir, member->name);
     member->pidfd = process_find(member->pid_path, local_kinds[kind].program, member->folder);
@@ -110,7 +115,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(LocalMember, member_free)
 static void find_members(LocalCluster *cluster, enum local_kind kind)
 {
     GPtrArray *members = cluster->members[kind];
-    unsigned most = kind == LOCAL_MOUNT ? 1 : LOCAL_MAX_DATANODES;
+    unsigned most = local_kinds[kind].stores ? LOCAL_MAX_DATANODES : 1;
 
     while (members->len < most) {
         g_autoptr(LocalMember) member = member_new(cluster, kind, members->len + 1);
@@ -189,8 +194,10 @@ static char **command_line(const LocalMember *member, const Settings *settings, 
         Address address = local_address(member, settings);
         g_autofree char *listen = address_to_text(&address);
 
-        g_strv_builder_add_many(words, program, "-c", member->identity, "--data", member->folder,
-                                "--listen", listen, extra, NULL);
+        g_strv_builder_add_many(words, program, "-c", member->identity, "--listen", listen, NULL);
+        if (local_kinds[member->kind].stores) {
+            g_strv_builder_add_many(words, "--data", member->folder, extra, NULL);
+        }
     }
     return g_strv_builder_end(words);
 }
@@ -232,7 +239,7 @@ static int add_node(const LocalCluster *cluster, const LocalMember *node, const 
 
     draft.identity = draft_identity;
     int result = enroll_node(cluster, &draft, settings, error);
-    if (result == 0 && !has_entry(node->folder, DATADIR_MARKER)) {
+    if (result == 0 && local_kinds[node->kind].stores && !has_entry(node->folder, DATADIR_MARKER)) {
         result = local_format(&draft, settings, error);
     }
     if (result < 0) {

@@ -20,14 +20,16 @@
 enum local_kind {
     LOCAL_NAMENODE,
     LOCAL_DATANODE,
+    LOCAL_GATEWAY,
     LOCAL_MOUNT,
     LOCAL_KIND_COUNT,
 };
 
 typedef struct {
-    const char *prefix; /* Of its members' names. */
+    const char *prefix; /* Of its members' names; the whole name if there is only one. */
     const char *program;
     unsigned host_base; /* Member N has the address x.x.x.(host_base + N). */
+    bool stores;        /* It has a data folder, and there may be several. */
 } LocalKind;
 
 extern const LocalKind local_kinds[LOCAL_KIND_COUNT];
@@ -36,7 +38,7 @@ typedef struct {
     enum local_kind kind;
     unsigned number; /* From 1. */
     char *name;
-    char *folder;   /* Its data folder or mount point, by which its process is recognised. */
+    char *folder;   /* Its data, mount point or else identity, by which its process is known. */
     char *identity; /* Its configuration folder. */
     char *pid_path;
     char *log_path;

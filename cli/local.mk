@@ -1,6 +1,7 @@
 bin_PROGRAMS += bin/ashlar
 bin_ashlar_SOURCES = \
 	%D%/admin.c %D%/admin.h %D%/command.c %D%/command.h %D%/enroll.c %D%/init.c \
+	%D%/hadoop_conf.c %D%/token.c %D%/token.h \
 	%D%/local.c %D%/local.h %D%/local_down.c %D%/local_up.c %D%/main.c \
 	%D%/process.c %D%/process.h %D%/status.c %D%/table.c %D%/table.h \
 	%D%/fsck.c %D%/locate.c %D%/place.c %D%/place.h

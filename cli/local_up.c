@@ -123,7 +123,8 @@ static int provide_nodes(LocalCluster *cluster, Settings *settings, const Wishes
             0) {
         return result;
     }
-    return local_grow(cluster, settings, LOCAL_DATANODE, datanodes, error);
+    return local_grow(cluster, settings, LOCAL_DATANODE, datanodes, error)
+               ?: local_grow(cluster, settings, LOCAL_GATEWAY, 1, error);
 }
 
 static int report_exit(const LocalMember *member, GError **error)
@@ -247,6 +248,32 @@ static int nodes_serve(const LocalCluster *cluster, const Config *config, GError
     return result < 0 ? result : all_answer(datanodes, config, error);
 }
 
+static char *gateway_address(const LocalCluster *cluster, const Config *config)
+{
+    Address address = local_address(cluster->members[LOCAL_GATEWAY]->pdata[0], &config->settings);
+
+    return address_to_text(&address);
+}
+
+static int gateway_serves(const LocalCluster *cluster, const Config *config, GError **error)
+{
+    g_autofree char *address = gateway_address(cluster, config);
+    g_autoptr(Arena) arena = arena_new();
+    LeaderFinder finder;
+
+    leader_finder_init(&finder, config);
+    const Ash__ClusterStatus *status = admin_status(&finder, GREETING_MS, arena, error);
+    if (status == NULL) {
+        return -EAGAIN;
+    }
+    for (size_t i = 0; i < status->n_gateways; i++) {
+        if (g_str_equal(status->gateways[i], address)) {
+            return 0;
+        }
+    }
+    return error_set(error, EAGAIN, "the gateway has not joined");
+}
+
 static int mount_serves(const LocalCluster *cluster, const Config *config G_GNUC_UNUSED,
                         GError **error)
 {
@@ -285,8 +312,9 @@ static int claim_root_folder(const Config *config, GError **error)
     return result < 0 ? error_set_errno(error, -result, "cannot take over the root folder") : 0;
 }
 
-static void print_summary(const LocalCluster *cluster)
+static void print_summary(const LocalCluster *cluster, const Config *config)
 {
+    g_autofree char *gateway = gateway_address(cluster, config);
     g_autofree char *conf = command_quote(cluster->conf);
     g_autofree char *dir = command_quote(cluster->dir);
     unsigned namenodes = cluster->members[LOCAL_NAMENODE]->len;
@@ -294,6 +322,7 @@ static void print_summary(const LocalCluster *cluster)
 
     command_print("%s/mnt is ready, with %u NameNode%s and %u DataNode%s.", cluster->dir, namenodes,
                   command_plural(namenodes), datanodes, command_plural(datanodes));
+    command_print("Its WebHDFS gateway is https://%s.", gateway);
     command_print("    ashlar -c %s status", conf);
     command_print("    ashlar local down %s", dir);
 }
@@ -312,12 +341,13 @@ static int bring_up(const Wishes *wishes)
     }
     if (run_until(cluster, config, LOCAL_DATANODE, nodes_serve, &error) < 0 ||
         claim_root_folder(config, &error) < 0 ||
-        run_until(cluster, config, LOCAL_MOUNT, mount_serves, &error) < 0) {
+        run_until(cluster, config, LOCAL_MOUNT, mount_serves, &error) < 0 ||
+        run_until(cluster, config, LOCAL_MOUNT, gateway_serves, &error) < 0) {
         return program_fail("%s; run this again once that is mended, or stop the rest with "
                             "'ashlar local down'",
                             error->message);
     }
-    print_summary(cluster);
+    print_summary(cluster, config);
     return EXIT_SUCCESS;
 }
 

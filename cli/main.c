@@ -13,6 +13,9 @@ static const Command commands[] = {
      command_init},
     {"enroll", "OUT", 1, 1, "Make the configuration folder of a node, host or person",
      command_enroll},
+    {"token", NULL, 0, 0, "Print a token for the gateways", command_token},
+    {"hadoop-conf", "OUT", 1, 1,
+     "Write the settings with which Spark and Hadoop reach the gateways", command_hadoop_conf},
     {"status", NULL, 0, 0, "Show the cluster's nodes and health", command_status},
     {"locate", "PATH", 1, 1, "Show which nodes hold each part of a file", command_locate},
     {"fsck", "[PATH]", 0, 1, "Check that every block has all its replicas", command_fsck},
@@ -27,7 +30,7 @@ static char *describe_commands(void)
     GString *text = g_string_new("Sets up and inspects an Ashlar cluster.\n\nCommands:\n");
 
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        g_string_append_printf(text, "  %-12s%s\n", commands[i].name, commands[i].summary);
+        g_string_append_printf(text, "  %-13s%s\n", commands[i].name, commands[i].summary);
     }
     g_string_append(text, "\nTry 'ashlar COMMAND --help', or see ashlar(1).");
     return g_string_free(text, FALSE);

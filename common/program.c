@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 void program_init(const char *name)
 {
@@ -112,4 +113,43 @@ char *program_find_sibling(const char *name, GError **error)
     error_set(error, ENOENT, "cannot find %s in %s or beside it; build and install all of Ashlar",
               name, here);
     return NULL;
+}
+
+void program_parse_address(const char *option, const char *text, uint16_t port, Address *address)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (text && address_parse(text, port, address, &error) < 0) {
+        program_usage_error("%s: %s", option, error->message);
+    }
+}
+
+void program_become_daemon(sigset_t *stops)
+{
+    struct rlimit files;
+
+    sigemptyset(stops);
+    sigaddset(stops, SIGTERM);
+    sigaddset(stops, SIGINT);
+    pthread_sigmask(SIG_BLOCK, stops, NULL);
+    /* Each connection takes several descriptors, and the usual soft limit is 1024. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static void exit_at_once(int signal_number G_GNUC_UNUSED)
+{
+    _exit(EXIT_SUCCESS);
+}
+
+/* Nothing that was acknowledged depends on a tidy exit, so a stuck disk or peer is not awaited. */
+void program_limit_stopping(void)
+{
+    const unsigned grace_s = 3;
+
+    log_info("stopping");
+    signal(SIGALRM, exit_at_once);
+    alarm(grace_s);
 }

@@ -1,7 +1,10 @@
 /* program.h - what every program's main() shares. Main thread only. */
 #pragma once
 
+#include "common/address.h"
+
 #include <glib.h>
+#include <signal.h>
 
 #define EXIT_USAGE 2
 
@@ -32,3 +35,14 @@ int program_fail(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 /* The path of a program installed with this one, in ../bin or ../sbin. The caller frees it. */
 char *program_find_sibling(const char *name, GError **error);
+
+/* Leaves *address alone if `text` is NULL. A malformed one is wrong usage. */
+void program_parse_address(const char *option, const char *text, uint16_t port, Address *address);
+
+/* Call before starting threads. Blocks the signals that stop a daemon, for sigwait(stops), and
+ * allows as many open files as it may. */
+void program_become_daemon(sigset_t *stops);
+
+/* Logs that the daemon is stopping, and exits with success if that takes more than a few seconds.
+ */
+void program_limit_stopping(void);

@@ -1,15 +1,9 @@
 /* ashlar-datanode: stores replicas of blocks. See ashlar-datanode(8). */
-#include "common/log.h"
 #include "common/program.h"
 #include "datanode/datanode.h"
 
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
-/* Nothing that was acknowledged depends on a tidy exit, so a stuck disk or peer is not awaited. */
-#define STOP_GRACE_S 3
 
 #define RACK_MAX_BYTES 64
 
@@ -33,15 +27,6 @@ static const GOptionEntry option_table[] = {
     G_OPTION_ENTRY_NULL,
 };
 
-static void parse_address(const char *option, const char *text, uint16_t port, Address *address)
-{
-    g_autoptr(GError) error = NULL;
-
-    if (text && address_parse(text, port, address, &error) < 0) {
-        program_usage_error("%s: %s", option, error->message);
-    }
-}
-
 static int format_folders(const Config *config)
 {
     DataDirOwner owner = datanode_owner(config);
@@ -57,42 +42,19 @@ static int format_folders(const Config *config)
     return status;
 }
 
-/* Each connection takes up to four descriptors, and the usual soft limit is 1024. */
-static void allow_many_files(void)
-{
-    struct rlimit files;
-
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
-static void exit_at_once(int signal_number G_GNUC_UNUSED)
-{
-    _exit(EXIT_SUCCESS);
-}
-
 static int serve(const Config *config, const DataNodeOptions *options)
 {
     g_autoptr(GError) error = NULL;
     sigset_t stops;
     int received;
 
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
-    allow_many_files();
-
+    program_become_daemon(&stops);
     DataNode *node = datanode_start(config, options, &error);
     if (!node) {
         return program_fail("%s", error->message);
     }
     sigwait(&stops, &received);
-    log_info("stopping");
-    signal(SIGALRM, exit_at_once);
-    alarm(STOP_GRACE_S);
+    program_limit_stopping();
     datanode_stop(node);
     return EXIT_SUCCESS;
 }
@@ -111,8 +73,8 @@ int main(int argc, char **argv)
     if (rack && (!*rack || strlen(rack) > RACK_MAX_BYTES || !g_utf8_validate(rack, -1, NULL))) {
         program_usage_error("--rack: a name is 1 to %d bytes of UTF-8", RACK_MAX_BYTES);
     }
-    parse_address("--listen", listen_text, DATANODE_PORT, &options.listen);
-    parse_address("--advertise", advertise_text, options.listen.port, &options.advertise);
+    program_parse_address("--listen", listen_text, DATANODE_PORT, &options.listen);
+    program_parse_address("--advertise", advertise_text, options.listen.port, &options.advertise);
     options.data_paths = data_paths;
     options.rack = rack ? rack : "default";
 

@@ -10,10 +10,7 @@
 #include <openssl/x509v3.h>
 #include <unistd.h>
 
-#define AUTHORITY_FILE "ca.pem"
 #define AUTHORITY_KEY_FILE "ca-key.pem"
-#define CERTIFICATE_FILE "cert.pem"
-#define KEY_FILE "key.pem"
 
 #define MAX_PEM_BYTES (64 << 10)
 #define SERIAL_BITS 127

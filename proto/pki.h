@@ -14,6 +14,10 @@
 
 #include <openssl/types.h>
 
+#define AUTHORITY_FILE "ca.pem"
+#define CERTIFICATE_FILE "cert.pem"
+#define KEY_FILE "key.pem"
+
 typedef struct {
     char *dir; /* Absolute. */
     Settings settings;

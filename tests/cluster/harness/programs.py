@@ -12,9 +12,10 @@ BUILD = Path(os.environ.get("ASHLAR_BUILD", SOURCE / "build")).resolve()
 ASHLAR = BUILD / "bin/ashlar"
 NAMENODE = BUILD / "bin/ashlar-namenode"
 DATANODE = BUILD / "bin/ashlar-datanode"
+GATEWAY = BUILD / "bin/ashlar-gateway"
 MOUNT = BUILD / "sbin/mount.ashlar"
 LIBRARY_CLIENT = BUILD / "tests/cluster/library_client"
-PROGRAMS = (ASHLAR, NAMENODE, DATANODE, MOUNT)
+PROGRAMS = (ASHLAR, NAMENODE, DATANODE, GATEWAY, MOUNT)
 
 NOBODY = pwd.getpwnam("nobody")
 
