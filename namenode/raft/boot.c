@@ -58,6 +58,35 @@ static void release_log(Consensus *self)
                     alone ? 1 : self->geometry.trailing_segments);
 }
 
+static bool holds_members(Consensus *self, uint64_t index)
+{
+    g_autoptr(GBytes) bytes = journal_read(self->journal, index);
+    struct members members;
+
+    return bytes &&
+           members_unpack(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), &members);
+}
+
+/* libraft asserts all this. Checksums do not notice files from different copies of a folder. */
+static bool check_log(Consensus *self)
+{
+    const struct ballot *ballot = &self->ballot;
+    uint64_t term = 1;
+    bool fits = ballot->id != 0 && ballot->term <= COUNTER_MAX &&
+                (ballot->term > 0 || ballot->voted_for == 0);
+
+    for (uint64_t i = journal_first(self->journal); fits && i <= journal_last(self->journal); i++) {
+        const struct journal_entry *entry = journal_entry(self->journal, i);
+        term = i > self->checkpoint.index ? MAX(term, self->checkpoint.term) : term;
+        fits = entry->term >= term && entry->term <= ballot->term &&
+               (entry->kind == RECORD_MEMBERS ? holds_members(self, i) : i > 1);
+        term = entry->term;
+    }
+    return fits || disk_fail(self->disk, EBADMSG,
+                             "its entries and its ballot do not fit together; they must come from "
+                             "the same copy of the folder");
+}
+
 /* Starts libraft on a store that stands at the checkpoint. A log that does not reach that far, or
  * disagrees there, holds nothing committed that the store lacks. */
 static void resume(Consensus *self)
@@ -84,7 +113,7 @@ static void resume(Consensus *self)
     if (first <= store->index && (!entry || entry->term != store->term)) {
         journal_reset(self->journal, store->index);
     }
-    if (journal_sync(self->journal)) {
+    if (journal_sync(self->journal) && check_log(self)) {
         engine_start(self);
     }
 }

@@ -5,9 +5,6 @@
 
 #include "namenode/raft/segment.h"
 
-/* Far beyond any real term or index, and far enough from overflow to count on from. */
-#define COUNTER_MAX (UINT64_C(1) << 62)
-
 static GBytes *pack(const ProtobufCMessage *message)
 {
     uint8_t *bytes = g_malloc(protobuf_c_message_get_packed_size(message));

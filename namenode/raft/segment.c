@@ -58,7 +58,8 @@ bool record_decode(const struct segment *segment, size_t offset,
         .index = bytes_get_u64(header + 32),
         .term = bytes_get_u64(header + 40),
     };
-    return record_bytes(record->size) <= segment->size_bytes - offset;
+    return record->index <= COUNTER_MAX && (record->index > 0 || kind == RECORD_RESET) &&
+           record_bytes(record->size) <= segment->size_bytes - offset;
 }
 
 char *segment_name(uint64_t number)

@@ -22,6 +22,9 @@
 #define SEGMENT_MAGIC "ASHLRLOG"
 #define SEGMENT_PREFIX "log-"
 
+/* Far beyond any real term or index, and far enough from overflow to count on from. */
+#define COUNTER_MAX (UINT64_C(1) << 62)
+
 enum {
     RECORD_HEADER_BYTES = 48,
     RECORD_ALIGN_BYTES = 8,

@@ -190,6 +190,26 @@ static void a_member_put_back_from_an_old_copy_catches_up(void **state G_GNUC_UN
     assert_int_equal(member->store.index, group->acknowledged_index);
 }
 
+static void a_ballot_older_than_its_log_is_refused(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(Group) group = group_new(11, 1);
+    g_autoptr(GError) error = NULL;
+    Node *node = &group->nodes[0];
+    GByteArray *ballot = fake_disk_file(node->disk, "ballot")->cached;
+    group_converge(group);
+    g_autofree uint8_t *old = g_memdup2(ballot->data, ballot->len);
+
+    node_stop(node, false);
+    node_start(node);
+    group_converge(group);
+    node_stop(node, false);
+    memcpy(ballot->data, old, ballot->len);
+    struct consensus_options options = {.address = node->address, .founders = group->founders};
+    assert_null(boot_open(fake_disk_attach(node->disk),
+                          (struct log_geometry){GROUP_SEGMENT_BYTES, 2}, &options, 0, &error));
+    assert_non_null(strstr(error->message, "same copy of the folder"));
+}
+
 static void a_wiped_member_returns_as_a_new_one(void **state G_GNUC_UNUSED)
 {
     g_autoptr(Group) group = group_new(3, 3);
@@ -337,6 +357,7 @@ int main(void)
         cmocka_unit_test(an_idle_group_writes_nothing),
         cmocka_unit_test(votes_are_withheld_while_a_lease_may_run),
         cmocka_unit_test(a_member_put_back_from_an_old_copy_catches_up),
+        cmocka_unit_test(a_ballot_older_than_its_log_is_refused),
         cmocka_unit_test(a_wiped_member_returns_as_a_new_one),
         cmocka_unit_test(a_late_answer_from_a_retired_member_gets_no_reply),
         cmocka_unit_test(wiped_founders_neither_vote_nor_found_again),
