@@ -200,6 +200,17 @@ static void describe_outcome(Call *call, const Ash__Outcome *outcome, bool held)
     }
 }
 
+static void note_moves(const Call *call, const Ash__Outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->n_inodes; i++) {
+        const Ash__TouchedInode *inode = outcome->inodes[i];
+        if (!inode->created && inode->old_parent != inode->new_parent) {
+            lease_note_move(call->leader->leases, call->client, call->id, inode->ino,
+                            inode->old_parent);
+        }
+    }
+}
+
 static void finish_change(void *data, const Ash__Outcome *outcome)
 {
     Call *call = data;
@@ -212,6 +223,7 @@ static void finish_change(void *data, const Ash__Outcome *outcome)
     Notice *notice = leader_recall(call->leader, call->client, outcome);
     copy_results(call, outcome);
     if (!outcome->replayed) {
+        note_moves(call, outcome);
         describe_outcome(call, outcome, notice != NULL);
     }
     if (notice) {

@@ -22,8 +22,8 @@ Lease *lease_obtain(LeaseTable *table, uint64_t ino)
 
 void lease_free_if_idle(LeaseTable *table, Lease *lease)
 {
-    if (!lease->watchers && !lease->unanswered && !lease->writer && !lease->changes &&
-        !lease->awaited) {
+    if (!lease->watchers && !lease->movers && !lease->unanswered && !lease->writer &&
+        !lease->changes && !lease->awaited) {
         g_hash_table_remove(table->leases, &lease->ino);
     }
 }
@@ -33,6 +33,7 @@ static void lease_free(void *data)
     Lease *lease = data;
 
     g_slist_free(lease->watchers);
+    g_slist_free(lease->movers);
     g_slist_free(lease->unanswered);
     g_free(lease);
 }
@@ -42,6 +43,7 @@ static void holder_free(void *data)
     Holder *holder = data;
 
     g_queue_clear_full(&holder->recalls, (GDestroyNotify)recall_free);
+    g_queue_clear_full(&holder->moves, g_free);
     g_hash_table_unref(holder->watches);
     g_hash_table_unref(holder->exclusive);
     g_free(holder);
@@ -134,6 +136,41 @@ void lease_cover(LeaseTable *table, uint64_t client, Ash__Attr *attr, enum lease
     attr->lease = choose_cover(table, client, attr, how);
     if (attr->lease && quiet->ino == attr->ino && quiet->keeper != client) {
         *quiet = (Quiet){0};
+    }
+}
+
+static void forget_oldest_move(LeaseTable *table, Holder *holder)
+{
+    g_autofree Move *move = g_queue_pop_head(&holder->moves);
+    Lease *lease = lease_find(table, move->ino);
+
+    lease->movers = g_slist_remove(lease->movers, holder);
+    lease_free_if_idle(table, lease);
+}
+
+void lease_note_move(LeaseTable *table, uint64_t client, uint64_t request_id, uint64_t ino,
+                     uint64_t parent)
+{
+    Holder *holder = holder_find(table, client);
+
+    if (!lease_is_watching(table, client, parent)) {
+        return;
+    }
+    if (holder->moves.length >= table->limits.max_leases) {
+        forget_oldest_move(table, holder);
+    }
+    Lease *lease = lease_obtain(table, ino);
+    lease->movers = g_slist_prepend(lease->movers, holder);
+    g_queue_push_tail(&holder->moves, g_memdup2(&(Move){request_id, ino}, sizeof(Move)));
+}
+
+void lease_confirm_replies(LeaseTable *table, uint64_t client, uint64_t answered_below)
+{
+    Holder *holder = holder_find(table, client);
+
+    for (const Move *move; holder && (move = g_queue_peek_head(&holder->moves)) &&
+                           move->request_id < answered_below;) {
+        forget_oldest_move(table, holder);
     }
 }
 
@@ -319,6 +356,9 @@ static void drop_leases(LeaseTable *table, Holder *holder)
     }
     for (const GList *item = watches; item; item = item->next) {
         drop_watch(table, holder, item->data);
+    }
+    while (holder->moves.length > 0) {
+        forget_oldest_move(table, holder);
     }
 }
 

@@ -85,6 +85,14 @@ enum lease_cover {
 /* Sets attr->lease. Every Attr that a client may cache must pass through here. */
 void lease_cover(LeaseTable *table, uint64_t client, Ash__Attr *attr, enum lease_cover how);
 
+/* The client's request has taken the inode out of `parent`. Until the reply reaches it, the client
+ * takes its watch on `parent` to cover the inode still, so others' changes to it are recalled. */
+void lease_note_move(LeaseTable *table, uint64_t client, uint64_t request_id, uint64_t ino,
+                     uint64_t parent);
+
+/* The client has dealt with the replies to its requests below this id. */
+void lease_confirm_replies(LeaseTable *table, uint64_t client, uint64_t answered_below);
+
 /* ---- Exclusive leases. */
 
 enum lease_intent {

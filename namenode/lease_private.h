@@ -8,12 +8,19 @@
 
 typedef struct Recall Recall;
 
+/* A client's own change has taken `ino` from under its watch, and it may not have the reply yet. */
+typedef struct {
+    uint64_t request_id;
+    uint64_t ino;
+} Move;
+
 typedef struct {
     uint64_t client;
     uint64_t lapses_ms;
     GHashTable *watches;   /* Set of Lease. */
     GHashTable *exclusive; /* Set of Lease. */
     GQueue recalls;        /* Unanswered, oldest first. */
+    GQueue moves;          /* Move, oldest first. */
     Recall *draft;         /* In the notice that is being filled. */
 } Holder;
 
@@ -21,6 +28,7 @@ typedef struct {
 typedef struct {
     uint64_t ino;
     GSList *watchers;   /* Holder. */
+    GSList *movers;     /* The Holder of each Move of this inode. */
     GSList *unanswered; /* Each Recall that tells a client to forget this inode. */
     Holder *writer;     /* Has the exclusive lease. */
     Recall *handover;   /* Asks the writer to give it up. */

@@ -175,10 +175,10 @@ static const GSList *watchers_of(const LeaseTable *table, uint64_t ino)
     return lease ? lease->watchers : NULL;
 }
 
-/* Recalls `ino` from those who watch `watched`; from `only` alone, unless that is 0. */
-static void recall_inode(Notice *notice, uint64_t ino, uint64_t watched, uint64_t only)
+/* Recalls `ino` from these holders; from `only` alone, unless that is 0. */
+static void recall_inode(Notice *notice, uint64_t ino, const GSList *holders, uint64_t only)
 {
-    for (const GSList *item = watchers_of(notice->table, watched); item; item = item->next) {
+    for (const GSList *item = holders; item; item = item->next) {
         Holder *holder = item->data;
         if (holder->client == notice->changer || (only && holder->client != only)) {
             continue;
@@ -204,10 +204,11 @@ void notice_add_inode(Notice *notice, uint64_t ino, uint64_t parent_before, uint
         notice_wait_for(notice, item->data);
     }
     if (!known || (keeper && keeper != notice->changer)) {
-        recall_inode(notice, ino, ino, keeper);
-        recall_inode(notice, ino, parent_before, keeper);
-        recall_inode(notice, ino, parent_after, keeper);
+        recall_inode(notice, ino, watchers_of(notice->table, ino), keeper);
+        recall_inode(notice, ino, watchers_of(notice->table, parent_before), keeper);
+        recall_inode(notice, ino, watchers_of(notice->table, parent_after), keeper);
     }
+    recall_inode(notice, ino, lease ? lease->movers : NULL, 0);
     if (!notice->repeated) {
         *quiet = (Quiet){.ino = ino, .keeper = notice->changer};
     }

@@ -428,6 +428,22 @@ static void grace_ends_with_the_last_hello_or_the_term(void **state G_GNUC_UNUSE
     assert_false(lease_in_grace(table, now_ms));
 }
 
+static void mover_is_recalled_until_it_has_its_reply(void **state G_GNUC_UNUSED)
+{
+    assert_true(hello(A, FOLDER));
+    lease_note_move(table, A, 7, DOC, FOLDER);
+    lease_note_move(table, A, 7, NOTE, ROOT);
+    assert_false(change(B, NOTE, OTHER_FOLDER, "note"));
+
+    lease_confirm_replies(table, A, 7);
+    assert_true(change(B, DOC, OTHER_FOLDER, "doc"));
+    answer(A);
+    assert_events("A:5 reply(doc)");
+
+    lease_confirm_replies(table, A, 8);
+    assert_false(change(B, DOC, OTHER_FOLDER, "doc"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -442,6 +458,7 @@ int main(void)
         TEST(new_changer_recalls_from_the_last_one_only),
         TEST(reclaimed_watch_may_cover_anything),
         TEST(replay_does_not_vouch_for_a_moved_inode),
+        TEST(mover_is_recalled_until_it_has_its_reply),
         TEST(silent_watcher_lapses_after_one_term),
         TEST(client_that_ignores_a_recall_keeps_only_its_last_term),
         TEST(writer_has_longer_to_answer),
