@@ -32,6 +32,7 @@ struct Links {
     uv_tcp_t listener;
     const LinkHandlers *handlers;
     void *owner;
+    uint64_t accepted;
     GQueue all;
     GQueue unflushed;
     GQueue paused;
@@ -39,6 +40,7 @@ struct Links {
 
 struct Link {
     Links *links;
+    uint64_t serial;
     GList in_all;
     uv_tcp_t socket;
     Tls *tls;
@@ -388,6 +390,7 @@ static void on_connection(uv_stream_t *listener, int status)
         link_close(link);
         return;
     }
+    link->serial = ++links->accepted;
     address_from_socket(&peer, &link->address);
     link->label = address_to_text(&link->address);
     if (links->all.length > MAX_LINKS) {
@@ -515,6 +518,16 @@ const Identity *link_peer(const Link *link)
 const Address *link_address(const Link *link)
 {
     return &link->address;
+}
+
+uint64_t link_serial(const Link *link)
+{
+    return link->serial;
+}
+
+uint64_t links_accepted(const Links *links)
+{
+    return links->accepted;
 }
 
 const char *link_label(const Link *link)

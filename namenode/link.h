@@ -55,6 +55,10 @@ bool link_is_ready(const Link *link);
 const Identity *link_peer(const Link *link);
 const Address *link_address(const Link *link);
 
+/* Accepted links are numbered from 1, in order. links_accepted() is the highest number so far. */
+uint64_t link_serial(const Link *link);
+uint64_t links_accepted(const Links *links);
+
 /* "NAME at HOST:PORT", for the log. */
 const char *link_label(const Link *link);
 

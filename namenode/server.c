@@ -29,6 +29,7 @@ struct Server {
     Peers *peers;
     Arena *apply_arena;
     Leader *leader; /* NULL unless it leads. */
+    uint64_t links_before_leading;
     Shipment *shipment;
     Download *download;
     uint64_t download_min_index;
@@ -99,6 +100,14 @@ static void redirect(const Server *server, Link *link, const Frame *frame)
     link_send(link, &reply, &failure.base, NULL, 0);
 }
 
+/* A HELLO on an older link may have been held up while its client went to another leader and took
+ * leases there. It would end the grace period without claiming those. */
+static bool leader_may_adopt(const Server *server, const Link *link, const Frame *frame)
+{
+    return server->leader &&
+           (frame->op != ASH__OP__OP_HELLO || link_serial(link) > server->links_before_leading);
+}
+
 static void on_frame(void *owner, Link *link, const Frame *frame)
 {
     Server *server = owner;
@@ -110,7 +119,7 @@ static void on_frame(void *owner, Link *link, const Frame *frame)
         receive_from_peer(server, link, frame);
     } else if (frame->op == ASH__OP__OP_FETCH_STORE) {
         ship_store(server, link, frame);
-    } else if (server->leader) {
+    } else if (leader_may_adopt(server, link, frame)) {
         dispatch_adopt(server->leader, link, frame);
     } else if (!(frame->flags & FRAME_REPLY)) {
         redirect(server, link, frame);
@@ -171,6 +180,7 @@ static void change_leadership(void *context, bool leading, uint64_t term)
     log_info("%s in term %" G_GUINT64_FORMAT, leading ? "leading" : "no longer leading", term);
     g_clear_pointer(&server->leader, leader_free);
     if (leading) {
+        server->links_before_leading = links_accepted(server->links);
         server->leader = leader_new(server->config, server->storage, server->peers, term);
     }
 }

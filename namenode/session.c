@@ -15,7 +15,8 @@ typedef struct {
     Leader *leader;
     uint64_t client;
     uint64_t caller;
-    uint64_t heard_ms; /* By Leader.served_ms. */
+    uint64_t link_serial; /* Of its latest HELLO. */
+    uint64_t heard_ms;    /* By Leader.served_ms. */
     uint64_t seen_index;
     GArray *open;  /* Inodes, sorted. */
     bool closing;  /* Its end is on the way through the log. */
@@ -129,7 +130,9 @@ static void welcome(Call *call, Caller *caller)
         call_fail(call, ASH__STATUS__STATUS_EXPIRED, "the session has ended");
         return;
     }
-    if (!lease_hello(leader->leases, hello, clock_now_ms())) {
+    /* A HELLO that a later one has overtaken would take away the leases granted since. */
+    if (link_serial(caller->link) < session->link_serial ||
+        !lease_hello(leader->leases, hello, clock_now_ms())) {
         link_close(caller->link);
         call_free(call);
         return;
@@ -139,6 +142,7 @@ static void welcome(Call *call, Caller *caller)
         link_close(previous->link);
     }
     session->caller = caller->number;
+    session->link_serial = link_serial(caller->link);
     caller->client = client;
     session_heard(session, hello->open, hello->n_open);
     for (size_t i = 0; i < hello->n_exclusive; i++) {
@@ -217,6 +221,7 @@ void session_renew(Call *call, Caller *caller)
     } else {
         session->seen_index =
             MIN(renew->seen_index, consensus_applied_index(call->leader->consensus));
+        lease_confirm_replies(call->leader->leases, call->client, call->request->answered_below);
         session_heard(session, renew->open, renew->n_open);
         call_finish(call, 0);
     }
