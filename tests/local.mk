@@ -15,3 +15,6 @@ soak: all %D%/cluster/library_client
 
 dist-hook:
 	find $(distdir)/%D% -name __pycache__ -prune -exec rm -r {} +
+
+include tests/fuzz/local.mk
+include tests/sim/local.mk

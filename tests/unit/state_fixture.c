@@ -1,5 +1,7 @@
 #include "tests/unit/state_fixture.h"
 
+#include "proto/frame.h"
+
 #include <glib/gstdio.h>
 
 Fixture fixture;
@@ -22,6 +24,9 @@ Ash__Reply *new_reply(void)
 int apply(Ash__Operation *operation)
 {
     operation->time_ms = NOW_SECONDS * UINT64_C(1000);
+    if (fixture.captured) {
+        g_ptr_array_add(fixture.captured, frame_pack(&operation->base));
+    }
     fixture.outcome = state_apply(fixture.state, operation, ++fixture.index, fixture.arena);
     assert_int_equal(store_check(state_store(fixture.state), NULL), 0);
     return fixture.outcome->status;

@@ -42,6 +42,7 @@ typedef struct {
     uint32_t gids[2];
     uint64_t next_ino;
     Ash__Outcome *outcome; /* The last one. */
+    GPtrArray *captured;   /* GBytes of every operation, if set. */
 } Fixture;
 
 extern Fixture fixture;

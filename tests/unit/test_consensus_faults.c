@@ -1,16 +1,15 @@
-/* Groups of one, three and five under random faults; fake_group.h says what is checked.
- * ASHLAR_SEEDS=N runs that many seeds, from a random one or from ASHLAR_SEED. ASHLAR_SEED alone
- * replays one. */
+/* Groups of one, three and five under random faults; fake_group.h says what is checked, and
+ * seeds.h how to choose the seeds. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "tests/unit/fake_group.h"
+#include "tests/unit/seeds.h"
 
 enum {
     DEFAULT_SEEDS = 60,
@@ -18,7 +17,7 @@ enum {
     STEP_MS = 5,
 };
 
-static uint32_t current_seed;
+static unsigned long acknowledged, fetches, reads;
 
 static void crash(Group *group, Node *node)
 {
@@ -130,9 +129,9 @@ static void work(Group *group, double load)
     }
 }
 
-static Group *run_seed(uint32_t seed)
+static void run_seed(uint32_t seed)
 {
-    Group *group = group_new(seed, 1 + 2 * (seed % 3));
+    g_autoptr(Group) group = group_new(seed, 1 + 2 * (seed % 3));
     double load = 0.02 + 0.1 * group_pick(group, 4);
     double event_share = 0.005 * (1 + group_pick(group, 5));
 
@@ -151,43 +150,23 @@ static Group *run_seed(uint32_t seed)
     group_advance(group, 2000); /* a paused node finds its failed disk only now */
     heal(group, NULL);
     group_converge(group);
-    return group;
+    acknowledged += group->acknowledged;
+    fetches += group->fetches;
+    reads += group->reads;
 }
 
 static void promises_hold_under_random_faults(void **state G_GNUC_UNUSED)
 {
-    const char *seed_text = getenv("ASHLAR_SEED"), *count_text = getenv("ASHLAR_SEEDS");
-    uint32_t first = seed_text    ? (uint32_t)strtoul(seed_text, NULL, 10)
-                     : count_text ? g_random_int()
-                                  : 0;
-    unsigned long count = count_text  ? strtoul(count_text, NULL, 10)
-                          : seed_text ? 1
-                                      : DEFAULT_SEEDS;
-    unsigned long acknowledged = 0, fetches = 0, reads = 0;
+    unsigned long count = seeds_run(DEFAULT_SEEDS, run_seed);
 
-    g_printerr("ASHLAR_SEED=%u ASHLAR_SEEDS=%lu\n", first, count);
-    for (uint32_t i = 0; i < count; i++) {
-        current_seed = first + i;
-        g_autoptr(Group) group = run_seed(current_seed);
-        acknowledged += group->acknowledged;
-        fetches += group->fetches;
-        reads += group->reads;
-    }
     g_printerr("%lu entries acknowledged, %lu reads, %lu stores copied\n", acknowledged, reads,
                fetches);
     assert_true(count < DEFAULT_SEEDS || (fetches > 0 && acknowledged > 50 * count));
-}
-
-/* cmocka runs this after a fatal signal too. */
-static int print_last_seed(void **state G_GNUC_UNUSED)
-{
-    g_printerr("The last seed was %u\n", current_seed);
-    return 0;
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(promises_hold_under_random_faults)};
     g_setenv("ASHLAR_LOG", "error", false);
-    return cmocka_run_group_tests(tests, NULL, print_last_seed);
+    return cmocka_run_group_tests(tests, NULL, seeds_print_last);
 }
