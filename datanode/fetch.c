@@ -224,6 +224,8 @@ const uint8_t *fetcher_take(Fetcher *fetcher, GError **error)
         memset(payload, 0, payload_bytes(ask->length));
     } else if (chunk_good_bytes(payload, ask->length, payload + ask->length) == ask->length) {
         return payload;
+    } else {
+        news_suspect(store_news(fetcher->parts->store), place->block);
     }
     for (size_t i = 0; i < place->n_nodes; i++) {
         Peer *peer = reachable_peer(fetcher, place->nodes[i]);

@@ -11,6 +11,7 @@ typedef struct {
     bool verified;
     bool copy_ended;
     bool lost;
+    bool suspect;
     int copy_status;
     uint64_t length_bytes;
     uint64_t good_bytes;
@@ -86,9 +87,12 @@ void news_verified(News *news, uint64_t block_id, uint64_t good_bytes)
 void news_copied(News *news, uint64_t block_id, uint64_t length_bytes)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&news->lock);
+    Item *item = item_for(news, block_id);
 
-    *item_for(news, block_id) =
-        (Item){.block_id = block_id, .copy_ended = true, .length_bytes = length_bytes};
+    *item = (Item){.block_id = block_id,
+                   .copy_ended = true,
+                   .suspect = item->suspect,
+                   .length_bytes = length_bytes};
 }
 
 void news_copy_failed(News *news, uint64_t block_id, int code)
@@ -111,6 +115,13 @@ void news_lost(News *news, uint64_t block_id)
     item->written = false;
     item->good_bytes = 0;
     item->copy_status = EIO;
+}
+
+void news_suspect(News *news, uint64_t block_id)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&news->lock);
+
+    item_for(news, block_id)->suspect = true;
 }
 
 void news_withdraw(News *news, uint64_t block_id)
@@ -146,6 +157,9 @@ static void item_tell(const Item *item, Arena *arena, Ash__Heartbeat *heartbeat)
     }
     if (item->lost) {
         arena_append(arena, heartbeat, lost, item->block_id);
+    }
+    if (item->suspect) {
+        arena_append(arena, heartbeat, suspect, item->block_id);
     }
 }
 

@@ -26,6 +26,9 @@ void news_copied(News *news, uint64_t block_id, uint64_t length_bytes);
 void news_copy_failed(News *news, uint64_t block_id, int code);
 void news_lost(News *news, uint64_t block_id);
 
+/* Another node sent a chunk of this block that fails its check. */
+void news_suspect(News *news, uint64_t block_id);
+
 /* The NameNode had the replica removed, and wants to hear no more of it. */
 void news_withdraw(News *news, uint64_t block_id);
 

@@ -252,6 +252,12 @@ void block_manager_heartbeat(BlockManager *manager, const BlockRequest *request,
     for (size_t i = 0; i < message->n_verified; i++) {
         verify_judge(manager, node, message->verified[i]);
     }
+    for (size_t i = 0; i < message->n_suspect; i++) {
+        Block block;
+        if (block_table_get(manager->table, message->suspect[i], &block)) {
+            verify_good_replicas(manager, &block);
+        }
+    }
     for (size_t i = 0; i < message->n_lost; i++) {
         outbox_change(manager, ASH__REPLICA_CHANGE__KIND__LOST, message->lost[i], node);
     }

@@ -134,7 +134,7 @@ static bool act_on_verdict(BlockManager *manager, DataNode *node, const Block *b
                         ", from byte %" G_GUINT64_FORMAT,
                         node->name, block->id, good_bytes);
             outbox_change(manager, ASH__REPLICA_CHANGE__KIND__CORRUPT, block->id, node);
-            /* The others now matter more, and a copy would go round their damage in silence. */
+            /* The others now matter more, and a copy reads only one of them. */
             verify_others(manager, block, node);
         }
         return true;

@@ -46,17 +46,16 @@ def wait_for_three_good_copies(top, block):
     wait_until(are_back, "there are three good replicas and no other")
 
 
-def test_wiped_node_and_rotten_replica_are_both_made_good(start_cluster):
+def test_wiped_node_and_rotten_replicas_are_all_made_good(start_cluster):
+    """No program reads the block. Its repair does, and meets damage wherever it starts."""
     cluster = start_cluster(datanodes=4, block_size="1M")
-    block, (wiped, rotten, sound) = store(cluster, cluster.mnt)
-    rot(cluster.path / rotten, block, 5)
-    cluster.kill(wiped, sound)
+    block, (wiped, *others) = store(cluster, cluster.mnt)
+    for place, node in enumerate(others):
+        rot(cluster.path / node, block, place * 4 * KIB)
+    cluster.kill(wiped)
     shutil.rmtree(cluster.path / wiped)
     run(*cluster.nodes[wiped].argv, "--format")
     cluster.restart(wiped)
-    # No program reads it. The repair does, having no other replica to start from.
-    wait_until(lambda: "could not copy" in cluster.log("nn1"), "a copy has met the damage")
-    cluster.restart(sound)
 
     wait_for_three_good_copies(cluster.path, block)
     assert (cluster.mount("B") / "file").read_bytes() == DATA
@@ -129,7 +128,8 @@ def test_scrub_finds_damage_as_the_weeks_pass(workspace, hosts):
     wait_for_three_good_copies(workspace.path, block)
 
 
-def test_failed_disk_does_not_stop_its_node(cluster, a, workspace):
+def test_failed_disk_does_not_stop_its_node(start_cluster, workspace):
+    cluster = start_cluster(block_size="1M", capacity="1G")  # Both disks get an equal share.
     disk = Disk(workspace, "disk")
     node = cluster.nodes["dn1"]
     node.stop()
@@ -138,10 +138,10 @@ def test_failed_disk_does_not_stop_its_node(cluster, a, workspace):
     run(*argv, "--format")
     node.argv += ["--data", disk.path]
     cluster.restart("dn1")
-    wait_until(lambda: cluster.log("dn1").count("registered with") == 2, "it is back")
+    wait_until(lambda: cluster.log("dn1").count("registered with") >= 2, "it is back")
 
     data = random_bytes(32 * MIB)
-    with held_copy(workspace, a / "large") as feed:
+    with held_copy(workspace, cluster.mnt / "large") as feed:
         feed.write(data[: 24 * MIB])
         cluster.last_extent(":/large", 23 * MIB)
         assert replicas(disk.path, "")
