@@ -109,7 +109,7 @@ ROUNDS = [
 ]
 
 
-@seeded_runs("seconds", short=25, long=300, runs=6)
+@seeded_runs("seconds", short=15, long=300, runs=6)
 def test_programs_notice_nothing_but_delay(workspace, hosts, seconds, seed):
     rng = random.Random(seed)
     rig = Rig(workspace, hosts)

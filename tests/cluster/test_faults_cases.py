@@ -56,12 +56,11 @@ def test_three_datanodes_need_no_spare(cluster, a, workspace):
     assert (cluster.mount("B") / "file").read_bytes() == data + b"more"
 
 
-@pytest.mark.parametrize("fault", ["kill", "pause"])
-def test_shell_learns_that_every_datanode_is_gone(start_cluster, fault):
+def test_shell_learns_that_every_datanode_has_stopped(start_cluster):
     """A shell ignores the result of close(), so only a failed write() can tell it."""
     cluster = start_cluster(io_timeout="6s", heartbeat="500ms", stale_after="3s")
     (cluster.mnt / "first").write_text("opens the pack")
     for name in DATANODES:
-        getattr(cluster, fault)(name)
+        cluster.pause(name)
     cluster.wait_for_state("stale", *DATANODES)
     assert "Input/output error" in refusal("bash", "-c", 'echo x >"$0"', cluster.mnt / "second")

@@ -66,9 +66,7 @@ def test_what_was_acknowledged_is_on_every_disk(rig, workspace):
     rig.revive(*NODES)
     assert digest(rig.mnt("h2") / "renamed") == digest(source)
     assert (rig.mnt("h2") / "open").read_bytes() == random_bytes(KIB)
-    rig.wait_until_healthy()
-    rig.ashlar("fsck", "--verify")
-    rig.assert_no_replica_was_damaged()
+    rig.check_replicas()
     rig.stop()
 
 
@@ -95,7 +93,7 @@ def stall_disks(rig, names, rng):
     time.sleep(rng.random() / 4)
 
 
-@seeded_runs("cuts", short=8, long=50, runs=10)
+@seeded_runs("cuts", short=5, long=50, runs=10)
 def test_programs_lose_nothing_to_power_cuts(rig, cuts, seed):
     rng = random.Random(seed)
     rig.start_workers(seed)

@@ -136,14 +136,16 @@ class Rig(HostCluster):
         for worker in self._workers.values():
             assert worker.wait(timeout=120) == 0
         self.judge_workers()
-        self.wait_until_healthy()
-        self.ashlar("fsck", "--verify")
-        self.assert_no_replica_was_damaged()
+        self.check_replicas()
         assert not self.status()["deletion_halted"]
         return f"{dict(self.history.counts)}, longest step {self.history.longest_wait:.1f} s"
 
-    def assert_no_replica_was_damaged(self):
-        """Repair would hide a replica that had confirmed bytes which it then lost."""
+    def check_replicas(self):
+        def are_whole():
+            return self.ashlar("fsck", "--verify", status=None).returncode == 0
+
+        wait_until(are_whole, "every block has all its replicas", timeout=90)
+        # Repair would hide a replica that had confirmed bytes which it then lost.
         for name in NAMENODES:
             complaints = re.findall(".*(?:has only|damaged replica).*", self.log(name))
             assert not complaints, complaints
