@@ -33,6 +33,7 @@ AC_ARG_WITH([sanitizer],
 AS_IF([test -n "$with_sanitizer" && test "$with_sanitizer" != no],
     [CHECK_CFLAGS="$CHECK_CFLAGS -fsanitize=$with_sanitizer -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([CHECK_CFLAGS])
+AM_CONDITIONAL([SANITIZE_THREADS], [test "$with_sanitizer" = thread])
 
 AC_CONFIG_HEADERS([build-config.h])
 AC_CONFIG_FILES([Makefile client/ashlar.pc])

@@ -4,6 +4,7 @@
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 plain_build=$root/build
 sanitized_build=$root/build-sanitize
+threads_build=$root/build-threads
 lint_venv=$plain_build/venv
 # Not the first one on PATH, which may not see Debian's packages.
 python=/usr/bin/python3
@@ -32,6 +33,8 @@ configure_once() (
     read -ra flags <<<"${CONFIGURE_FLAGS:-}"
     if [[ $1 == "$sanitized_build" ]]; then
         flags+=("--with-sanitizer=address,undefined" "CFLAGS=-O1 -g")
+    elif [[ $1 == "$threads_build" ]]; then
+        flags+=("--with-sanitizer=thread" "CFLAGS=-O1 -g")
     fi
     [[ -x $root/configure ]] || autoreconf -i "$root"
     mkdir -p "$1"

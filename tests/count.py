@@ -44,7 +44,7 @@ def cluster_outcomes(junit_file: Path) -> list[str]:
 def main() -> int:
     counts: Counter[str] = Counter()
     for build in map(Path, sys.argv[1:]):
-        for result_file in build.glob("tests/unit/*.trs"):
+        for result_file in build.glob("tests/*/*.trs"):
             counts.update(unit_outcomes(result_file))
         counts.update(cluster_outcomes(build / "cluster-tests.xml"))
     print(", ".join(f"{counts[word]} {word}" for word in ("passed", "failed", "skipped")))

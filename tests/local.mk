@@ -18,3 +18,4 @@ dist-hook:
 
 include tests/fuzz/local.mk
 include tests/sim/local.mk
+include tests/threads/local.mk
