@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "cli/command.h"
 #include "proto/arena.h"
 #include "proto/cluster.pb-c.h"
 #include "proto/leader.h"
@@ -17,3 +18,10 @@ void *admin_call(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *reque
 /* The DataNodes come sorted by name, each with its node and usage. */
 Ash__ClusterStatus *admin_status(LeaderFinder *finder, uint64_t timeout_ms, Arena *arena,
                                  GError **error);
+
+/* command_parse() for a command that pursues a goal. Returns its --timeout. */
+uint64_t admin_parse_goal(Invocation *call);
+
+/* Repeats a request that Progress answers, until nothing is lacking. Returns 0 or -errno. */
+int admin_pursue(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *request,
+                 uint64_t timeout_ms, GError **error);

@@ -1,7 +1,7 @@
 /* ashlar enroll: makes the configuration folder of one node, host or person. */
 #include "cli/command.h"
 
-#include "proto/pki.h"
+#include "proto/namenodes.h"
 
 #include <grp.h>
 #include <pwd.h>
@@ -111,6 +111,10 @@ int command_enroll(Invocation *call)
         program_usage_error("--uid and --gid are for --role user; other roles act for any user");
     }
     if (pki_enroll(program_config_dir(call->config), call->argv[1], &identity, &error) < 0) {
+        return program_fail("%s", error->message);
+    }
+    NameNodes namenodes = namenodes_load(program_config_dir(call->config));
+    if (namenodes.count > 0 && !namenodes_save(&namenodes, call->argv[1], &error)) {
         return program_fail("%s", error->message);
     }
     command_print("Enrolled the %s %s in %s. That folder holds a private key: copy it securely.",

@@ -6,6 +6,7 @@ bin_ashlar_SOURCES = \
 	%D%/process.c %D%/process.h %D%/status.c %D%/table.c %D%/table.h \
 	%D%/fsck.c %D%/locate.c %D%/place.c %D%/place.h
 bin_ashlar_SOURCES += %D%/map.c %D%/splits.c %D%/task.c %D%/progress.c %D%/progress.h
+bin_ashlar_SOURCES += %D%/namenode.c %D%/recover.c
 bin_ashlar_LDADD = cli/map/libmap.la $(client_libs) $(JANSSON_LIBS)
 
 include cli/map/local.mk

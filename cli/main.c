@@ -23,6 +23,11 @@ static const Command commands[] = {
      command_splits},
     {"map", NULL, 0, 0, "Run a map and reduce job of shell commands", command_map},
     {"task", NULL, 0, 0, "Run one task of a map job, for an engine", command_task},
+    {"namenode add", "HOST[:PORT]", 1, 1, "Make a running NameNode a member", command_namenode_add},
+    {"namenode remove", "NAME", 1, 1, "Take a NameNode out of the cluster",
+     command_namenode_remove},
+    {"namenode transfer", "NAME", 1, 1, "Make that NameNode the leader", command_namenode_transfer},
+    {"recover", NULL, 0, 0, "Accept old metadata, and resume deletion", command_recover},
 };
 
 static char *describe_commands(void)
@@ -30,7 +35,7 @@ static char *describe_commands(void)
     GString *text = g_string_new("Sets up and inspects an Ashlar cluster.\n\nCommands:\n");
 
     for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-        g_string_append_printf(text, "  %-13s%s\n", commands[i].name, commands[i].summary);
+        g_string_append_printf(text, "  %-19s%s\n", commands[i].name, commands[i].summary);
     }
     g_string_append(text, "\nTry 'ashlar COMMAND --help', or see ashlar(1).");
     return g_string_free(text, FALSE);

@@ -15,20 +15,25 @@
 #define NEARLY_FULL_PERCENT 5
 
 /* What can be learnt without a leader: which NameNodes still shake hands. */
-static Ash__ClusterStatus *probe_namenodes(const Config *config, Arena *arena)
+static Ash__ClusterStatus *probe_namenodes(const LeaderFinder *finder, Arena *arena)
 {
+    const Config *config = finder->config;
+    const NameNodes *known = &finder->known;
+    const Address *addresses = known->count > 0 ? known->addresses : finder->members;
     Ash__ClusterStatus *status = arena_message(arena, &ash__cluster_status__descriptor);
-    size_t count = config->settings.namenode_count;
+    size_t count = known->count ?: finder->member_count;
 
     for (size_t i = 0; i < count; i++) {
         Ash__NameNodeStatus *namenode = arena_message(arena, &ash__name_node_status__descriptor);
-        const Address *address = &config->settings.namenodes[i];
+        const Address *address = &addresses[i];
         g_autofree char *text = address_to_text(address);
         g_autoptr(Conn) conn =
             conn_connect(config, address, NULL, NULL, clock_deadline(PROBE_ALL_MS / count), NULL);
 
+        const char *name = conn != NULL ? conn_peer(conn)->name : namenodes_name(known, address);
+
         namenode->address = arena_string(arena, text);
-        namenode->name = arena_string(arena, conn != NULL ? conn_peer(conn)->name : text);
+        namenode->name = arena_string(arena, name[0] != '\0' ? name : text);
         namenode->role = conn != NULL ? "follower" : "unreachable";
         arena_append(arena, status, namenodes, namenode);
     }
@@ -54,9 +59,10 @@ static json_t *namenodes_to_json(const Ash__ClusterStatus *status)
     for (size_t i = 0; i < status->n_namenodes; i++) {
         const Ash__NameNodeStatus *namenode = status->namenodes[i];
 
-        json_array_append_new(list, json_pack("{so so so}", "name", text_to_json(namenode->name),
+        json_array_append_new(list, json_pack("{so so so sb}", "name", text_to_json(namenode->name),
                                               "address", text_to_json(namenode->address), "role",
-                                              text_to_json(namenode->role)));
+                                              text_to_json(namenode->role), "joining",
+                                              namenode->joining));
     }
     return list;
 }
@@ -89,7 +95,6 @@ static json_t *datanode_to_json(const Ash__DataNodeStatus *datanode)
     return object;
 }
 
-/* Without a leader the other fields are unknown, and are left out rather than shown as zero. */
 static void add_leaders_view(json_t *root, const Ash__ClusterStatus *status)
 {
     json_t *datanodes = json_array();
@@ -105,8 +110,9 @@ static void add_leaders_view(json_t *root, const Ash__ClusterStatus *status)
     set_count(blocks, "total", status->blocks);
     set_count(blocks, "under_replicated", status->under_replicated);
     set_count(blocks, "missing", status->missing);
-    json_object_set_new(root, "safe_mode", json_boolean(status->safe_mode));
+    json_object_set_new(root, "safe_mode", json_boolean(status->safe_mode || !has_leader(status)));
     json_object_set_new(root, "deletion_halted", json_boolean(status->deletion_halted));
+    json_object_set_new(root, "halt_reason", text_to_json(status->halt_reason));
     json_object_set_new(root, "datanodes", datanodes);
     json_object_set_new(root, "gateways", gateways);
     json_object_set_new(root, "blocks", blocks);
@@ -120,9 +126,7 @@ static void print_json(const Config *config, const Ash__ClusterStatus *status)
                                   has_leader(status) ? text_to_json(status->leader) : json_null(),
                                   "namenodes", namenodes_to_json(status));
 
-    if (has_leader(status)) {
-        add_leaders_view(root, status);
-    }
+    add_leaders_view(root, status);
     json_dumpf(root, stdout, JSON_INDENT(2));
     putchar('\n');
 }
@@ -188,8 +192,10 @@ static void advise_on_nodes(GPtrArray *advice, const Ash__ClusterStatus *status,
 
     for (size_t i = 0; i < status->n_namenodes; i++) {
         if (g_str_equal(status->namenodes[i]->role, "unreachable")) {
-            advise(advice, "The NameNode at %s is unreachable. Start it: a majority must stay up.",
-                   status->namenodes[i]->address);
+            advise(advice, "%s is unreachable. Start it, or remove it: a majority must stay up.",
+                   status->namenodes[i]->name);
+        } else if (status->namenodes[i]->joining) {
+            advise(advice, "%s is catching up, and does not vote yet.", status->namenodes[i]->name);
         }
     }
     for (size_t i = 0; i < status->n_datanodes; i++) {
@@ -213,6 +219,12 @@ static void advise_on_blocks(GPtrArray *advice, const Ash__ClusterStatus *status
     }
     if (status->deletion_halted) {
         advise(advice, "Deletion is halted, to protect data: %s", status->halt_reason);
+    }
+    if (status->short_of_space) {
+        advise(advice,
+               "The disk of the NameNode %s is full, so nothing can be written. Free some "
+               "space on it, or delete files.",
+               status->leader);
     }
     if (status->safe_mode) {
         advise(advice, "Safe mode: repair and deletion wait until every DataNode has reported. "
@@ -257,9 +269,11 @@ static void print_text(const Config *config, const Ash__ClusterStatus *status)
     }
 }
 
-static int report_no_leader(const Config *config, bool as_json, Arena *arena, const GError *error)
+static int report_no_leader(const LeaderFinder *finder, bool as_json, Arena *arena,
+                            const GError *error)
 {
-    const Ash__ClusterStatus *status = probe_namenodes(config, arena);
+    const Config *config = finder->config;
+    const Ash__ClusterStatus *status = probe_namenodes(finder, arena);
     size_t count = status->n_namenodes;
 
     if (as_json) {
@@ -294,7 +308,7 @@ int command_status(Invocation *call)
     leader_finder_init(&finder, config);
     const Ash__ClusterStatus *status = admin_status(&finder, ADMIN_TIMEOUT_MS, arena, &error);
     if (status == NULL) {
-        return report_no_leader(config, as_json, arena, error);
+        return report_no_leader(&finder, as_json, arena, error);
     }
     if (as_json) {
         print_json(config, status);

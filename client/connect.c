@@ -98,6 +98,7 @@ static void on_welcome(void *data, const Ash__Reply *reply, bool expired)
 
     lease_reclaimed(fs, reply);
     recall_open(fs);
+    fs->next_ino = fs->end_ino; /* A NameNode with older metadata would not know this range. */
     if (expired) {
         client_notice(fs, "this client was silent for client_timeout, so its locks are gone");
         lock_lose_all(fs);

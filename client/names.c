@@ -18,6 +18,9 @@ static int reserve_inode(Op *op, uint64_t *ino)
 {
     Ashlar *fs = op->fs;
 
+    if (session_check_space(fs->session) < 0) {
+        return -ENOSPC;
+    }
     while (fs->next_ino == fs->end_ino) {
         Ash__Request request = ASH__REQUEST__INIT;
         g_autoptr(Call) call = NULL;

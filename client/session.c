@@ -39,6 +39,7 @@ struct Session {
     SessionHooks hooks;
     Settings settings;
     atomic_uint_fast64_t lease_until_ms;
+    atomic_bool short_of_space;
     GThread *receiver;
     GThread *sender;
 
@@ -257,6 +258,15 @@ static void extend_lease(Session *session, uint64_t sent_ms)
     g_cond_broadcast(&session->changed);
 }
 
+static void learn_namenodes(Session *session, const Ash__Reply *reply)
+{
+    g_autoptr(GError) error = NULL;
+
+    if (!leader_finder_learn(&session->finder, reply->namenodes, &error)) {
+        notice(session, "", error->message);
+    }
+}
+
 static void on_renewed(void *data, int status, const Ash__Reply *reply)
 {
     Session *session = data;
@@ -265,6 +275,7 @@ static void on_renewed(void *data, int status, const Ash__Reply *reply)
     if (status == 0) {
         session->seen_index = reply->index;
         extend_lease(session, session->renewal_sent_ms);
+        learn_namenodes(session, reply);
     }
 }
 
@@ -310,6 +321,7 @@ static const char *receive_frame(Session *session, const Frame *frame)
         if (reply == NULL) {
             return "it sent a malformed reply";
         }
+        session->short_of_space = reply->short_of_space;
     }
 
     g_mutex_lock(&session->lock);
@@ -351,6 +363,7 @@ static const char *serve(Session *session, Conn *conn)
         } else if (result != -ETIMEDOUT || conn_failure(conn) != NULL) {
             return conn_failure(conn);
         } else if (session->renewing) {
+            leader_finder_pass_over(&session->finder);
             return "it does not answer";
         }
     }
@@ -413,7 +426,9 @@ static int accept_welcome(Session *session, const Frame *frame, uint64_t sent_ms
     session->hooks.welcome(session->hooks.data, reply, session->expired);
     session->expired = false;
     session->renewal_sent_ms = sent_ms;
+    session->short_of_space = reply->short_of_space;
     extend_lease(session, sent_ms);
+    learn_namenodes(session, reply);
     return 0;
 }
 
@@ -569,6 +584,11 @@ void session_free(Session *session)
 const Settings *session_settings(const Session *session)
 {
     return &session->settings;
+}
+
+int session_check_space(const Session *session)
+{
+    return session->short_of_space ? -ENOSPC : 0;
 }
 
 uint64_t session_lease_ms(const Session *session)

@@ -40,6 +40,9 @@ Session *session_open(const LeaderFinder *finder, const SessionHooks *hooks, uin
 void session_close(Session *session);
 void session_free(Session *session);
 
+/* -ENOSPC while the NameNode's disk has room only for what is already accepted. Takes no lock. */
+int session_check_space(const Session *session);
+
 /* How much longer the leases hold: 0 if they may have lapsed. Takes no lock. */
 uint64_t session_lease_ms(const Session *session);
 

@@ -17,6 +17,7 @@ typedef struct {
 
     /* Under the store's lock. */
     Space space;
+    size_t writers;
     bool failed;
 } Folder;
 

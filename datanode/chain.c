@@ -303,7 +303,10 @@ static int take_packet(Chain *chain, const Ash__Write *write, size_t data_bytes,
         return status;
     }
     if (write->start) {
-        status = draft_begin_write(caller->parts->store, write->block, limit_bytes, &chain->draft);
+        SpaceWish wish = {limit_bytes, write->start->least_bytes, write->start->pack,
+                          write->start->owed_bytes};
+
+        status = draft_begin_write(caller->parts->store, write->block, &wish, &chain->draft);
     }
     if (status == 0 && data_bytes > 0) {
         status = draft_append(chain->draft, data, data_bytes, data + data_bytes);

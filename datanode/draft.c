@@ -23,6 +23,7 @@ struct Draft {
     uint64_t length_bytes;
     uint64_t written_back_bytes;
     uint64_t synced_bytes;
+    uint64_t promised_bytes;
     uint64_t charged_bytes; /* In the folder's used_bytes, but not yet in an entry's length. */
 };
 
@@ -84,14 +85,18 @@ static int note_disk_status(Draft *draft, int status)
     return draft->failure;
 }
 
-static int choose_folder(Draft *draft)
+/* `wish` is NULL for a copy. */
+static int choose_folder(Draft *draft, const SpaceWish *wish)
 {
     Store *store = draft->store;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
     uint64_t rooms[STORE_MAX_FOLDERS] = {0};
 
     for (size_t i = 0; i < store->folder_count; i++) {
-        rooms[i] = catalog_room(&store->folders[i], draft->user);
+        const Folder *folder = &store->folders[i];
+        uint64_t owed = wish ? MIN(wish->owed_bytes, catalog_room(folder, SPACE_OWED)) : 0;
+
+        rooms[i] = MAX(catalog_room(folder, draft->user), owed);
     }
     ssize_t chosen =
         space_choose(rooms, store->folder_count, draft->header.limit_bytes, g_random_double());
@@ -100,6 +105,10 @@ static int choose_folder(Draft *draft)
         return -ENOSPC;
     }
     draft->folder = &store->folders[chosen];
+    if (wish) {
+        draft->promised_bytes = space_share(rooms[chosen], draft->folder->writers++, wish);
+        draft->folder->space.promised_bytes += draft->promised_bytes;
+    }
     charge(draft, space_footprint(0));
     return 0;
 }
@@ -138,15 +147,15 @@ static int create_listed(Draft *draft)
     return status;
 }
 
-int draft_begin_write(Store *store, uint64_t block_id, uint64_t limit_bytes, Draft **result)
+int draft_begin_write(Store *store, uint64_t block_id, const SpaceWish *wish, Draft **result)
 {
     g_autoptr(Draft) draft = draft_new(store, block_id, SPACE_CLIENT);
 
     if (!draft) {
         return -EEXIST;
     }
-    draft->header.limit_bytes = limit_bytes;
-    int status = choose_folder(draft);
+    draft->header.limit_bytes = wish->limit_bytes;
+    int status = choose_folder(draft, wish);
     if (status == 0) {
         status = create_listed(draft);
     }
@@ -167,7 +176,7 @@ Draft *draft_claim_copy(Store *store, uint64_t block_id)
 int draft_begin_copy(Draft *draft, uint64_t length_bytes)
 {
     draft->header.limit_bytes = length_bytes;
-    draft->failure = choose_folder(draft);
+    draft->failure = choose_folder(draft, NULL);
     return draft->failure < 0 ? draft->failure : create_file(draft);
 }
 
@@ -175,6 +184,7 @@ static int reserve(Draft *draft, size_t data_bytes)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&draft->store->lock);
     uint64_t length = draft->length_bytes;
+    uint64_t promised = MIN(data_bytes, draft->promised_bytes);
 
     if (!is_wanted(draft)) {
         return -ECANCELED;
@@ -182,10 +192,12 @@ static int reserve(Draft *draft, size_t data_bytes)
     if (data_bytes > draft->header.limit_bytes - length) {
         return -EFBIG;
     }
-    if (data_bytes > catalog_room(draft->folder, draft->user)) {
+    if (data_bytes - promised > catalog_room(draft->folder, draft->user)) {
         news_wake(draft->store->news);
         return -ENOSPC;
     }
+    draft->promised_bytes -= promised;
+    draft->folder->space.promised_bytes -= promised;
     charge(draft, space_footprint(length + data_bytes) - space_footprint(length));
     return 0;
 }
@@ -316,9 +328,11 @@ uint64_t draft_synced_bytes(const Draft *draft)
 uint64_t draft_room(const Draft *draft)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&draft->store->lock);
+    Space unpromised = draft->folder->space;
 
-    return MIN(draft->header.limit_bytes - draft->length_bytes,
-               catalog_room(draft->folder, draft->user));
+    /* Something else may have filled the disk since. */
+    unpromised.promised_bytes = 0;
+    return MIN(draft->promised_bytes, space_room(&unpromised, &draft->store->policy, SPACE_COPY));
 }
 
 void draft_free(Draft *draft)
@@ -342,6 +356,8 @@ void draft_free(Draft *draft)
     }
     if (draft->folder) {
         draft->folder->space.used_bytes -= draft->charged_bytes;
+        draft->folder->space.promised_bytes -= draft->promised_bytes;
+        draft->folder->writers -= draft->user == SPACE_CLIENT;
     }
     g_free(draft);
 }

@@ -10,8 +10,9 @@
 
 typedef struct Draft Draft;
 
-/* Creates an empty replica whose name is durable. -EEXIST if the block has one here. */
-int draft_begin_write(Store *store, uint64_t block_id, uint64_t limit_bytes, Draft **draft);
+/* Creates an empty replica whose name is durable, and sets room aside for it. -EEXIST if the block
+ * has one here. */
+int draft_begin_write(Store *store, uint64_t block_id, const SpaceWish *wish, Draft **draft);
 
 /* Does not block. From now on, removing the block ends this copy. NULL if one is under way. */
 Draft *draft_claim_copy(Store *store, uint64_t block_id);
@@ -27,7 +28,7 @@ int draft_publish(Draft *draft);
 /* These do not block. */
 uint64_t draft_length(const Draft *draft);
 uint64_t draft_synced_bytes(const Draft *draft);
-uint64_t draft_room(const Draft *draft);
+uint64_t draft_room(const Draft *draft); /* What is left of the room set aside. */
 
 /* A write stays as it is, for good. An unpublished copy is deleted. */
 void draft_free(Draft *draft);

@@ -10,6 +10,9 @@
 #define RESERVE_MAX_BLOCKS 2
 #define RESERVE_SHARE 8
 
+#define STREAM_SHARE 2
+#define PACK_SHARE 16
+
 static uint64_t less(uint64_t amount, uint64_t taken)
 {
     return amount > taken ? amount - taken : 0;
@@ -38,11 +41,22 @@ uint64_t space_room(const Space *space, const SpacePolicy *policy, enum space_us
     uint64_t room =
         MIN(less(capacity, space->used_bytes), less(space->disk_free_bytes, margin(space)));
 
-    if (user == SPACE_CLIENT) {
-        room = less(room,
-                    MIN(capacity / RESERVE_SHARE, RESERVE_MAX_BLOCKS * policy->block_size_bytes));
+    room = less(room, space->promised_bytes);
+    if (user != SPACE_COPY) {
+        uint64_t reserve =
+            MIN(capacity / RESERVE_SHARE, RESERVE_MAX_BLOCKS * policy->block_size_bytes);
+
+        room = less(room, user == SPACE_OWED ? reserve / 2 : reserve);
     }
     return chunk_floor(less(room, space_footprint(room) - room));
+}
+
+uint64_t space_share(uint64_t room_bytes, size_t other_writers, const SpaceWish *wish)
+{
+    uint64_t share = room_bytes / (2 * other_writers + (wish->pack ? PACK_SHARE : STREAM_SHARE));
+    uint64_t least = MAX(wish->least_bytes, MIB);
+
+    return chunk_floor(MIN(MAX(share, least), MIN(room_bytes, wish->limit_bytes)));
 }
 
 ssize_t space_choose(const uint64_t *rooms, size_t count, uint64_t wanted_bytes, double draw)

@@ -93,6 +93,10 @@ static int take_welcome(Uplink *uplink, const Frame *reply, GError **error)
     if (gate_welcome(uplink->parts->gate, welcome, clock_now_ms()) < 0) {
         return error_set(error, EPROTO, "it sent no key for tokens");
     }
+    g_autoptr(GError) unsaved = NULL;
+    if (!leader_finder_learn(&uplink->finder, welcome->namenodes, &unsaved)) {
+        log_warning("%s", unsaved->message);
+    }
     is_current(uplink, welcome->position);
     if (welcome->send_report) {
         uplink->reporting = true;
@@ -118,6 +122,9 @@ static int broken(Uplink *uplink, int status, GError **error)
 {
     const char *reason = conn_failure(uplink->conn);
 
+    if (status == -ETIMEDOUT) {
+        leader_finder_pass_over(&uplink->finder);
+    }
     return error_set(error, -status, "%s", reason ? reason : "it does not answer");
 }
 

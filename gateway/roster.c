@@ -106,6 +106,7 @@ static void *run(void *data)
             log_debug("cannot announce this gateway: %s", error->message);
         } else if (set_conn(roster, conn)) {
             keep_announcing(roster, conn, &message, &reply);
+            leader_finder_init(&finder, roster->config); /* The NameNodes may have changed. */
         }
         set_conn(roster, NULL);
     } while (pause_briefly(roster));

@@ -98,10 +98,15 @@ bool batcher_add(Batcher *batcher, Ash__Operation *operation, BatcherDone done, 
     return add_operation(batcher, operation, (Waiter){.done = done, .data = data});
 }
 
+bool batcher_add_replay(Batcher *batcher, Ash__Operation *operation, BatcherDone done, void *data)
+{
+    return add_operation(batcher, operation,
+                         (Waiter){.done = done, .data = data, .insistent = true});
+}
+
 void batcher_insist(Batcher *batcher, Ash__Operation *operation, BatcherDone done, void *data)
 {
-    bool fits =
-        add_operation(batcher, operation, (Waiter){.done = done, .data = data, .insistent = true});
+    bool fits = batcher_add_replay(batcher, operation, done, data);
 
     g_assert(fits);
 }
@@ -111,7 +116,7 @@ bool batcher_has_news(const Batcher *batcher)
     return batcher->unproposed.length > 0 && !batcher->put_off;
 }
 
-static void refuse_unless_insistent(Batcher *batcher)
+void batcher_refuse(Batcher *batcher)
 {
     GQueue batches = batcher->unproposed;
     Ash__Outcome refusal = ASH__OUTCOME__INIT;
@@ -144,9 +149,6 @@ bool batcher_propose(Batcher *batcher, uint64_t now_ms)
         }
     }
     /* Any other failure passes soon, or ends this leadership and the batcher with it. */
-    if (status == -ENOSPC) {
-        refuse_unless_insistent(batcher);
-    }
     batcher->put_off = status < 0;
     return status == -ENOSPC;
 }
@@ -157,7 +159,9 @@ void batcher_operation_applied(void *cookie, size_t position, const Ash__Outcome
 
     g_assert(position < batch->waiters->len);
     const Waiter *waiter = &g_array_index(batch->waiters, Waiter, position);
-    waiter->done(waiter->data, outcome);
+    if (waiter->done) {
+        waiter->done(waiter->data, outcome);
+    }
 }
 
 void batcher_entry_applied(Batcher *batcher, void *cookie)

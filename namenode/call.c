@@ -185,9 +185,12 @@ bool call_log(Call *call, const Caller *caller, Ash__Allocation *placement, Batc
     request.request = call->request;
     request.actor = (Ash__Actor *)&caller->actor;
     request.placement = placement;
+    request.no_room = call->leader->storage->room == ROOM_NONE;
     operation.kind_case = ASH__OPERATION__KIND_REQUEST;
     operation.request = &request;
-    if (!batcher_add(call->leader->batcher, &operation, done, call)) {
+    bool replay = state_was_applied(call->leader->state, call->client, call->id);
+    if (!(replay ? batcher_add_replay : batcher_add)(call->leader->batcher, &operation, done,
+                                                     call)) {
         call_fail(call, E2BIG, "the request is too large for one log entry");
         return false;
     }
@@ -216,6 +219,14 @@ void call_answer(Call *call, const ProtobufCMessage *message)
     }
 }
 
+void call_progress(Call *call, const char *lacking)
+{
+    Ash__Progress progress = ASH__PROGRESS__INIT;
+
+    progress.lacking = (char *)lacking;
+    call_answer(call, &progress.base);
+}
+
 void call_finish(Call *call, int status)
 {
     if (status != 0) {
@@ -223,5 +234,6 @@ void call_finish(Call *call, int status)
         return;
     }
     call->reply.index = consensus_applied_index(call->leader->consensus);
+    call->reply.short_of_space = call->leader->storage->room != ROOM_AMPLE;
     call_answer(call, &call->reply.base);
 }

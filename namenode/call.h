@@ -46,7 +46,8 @@ struct Call {
             uint64_t *inodes; /* Those that a CHANGE was admitted to. */
             size_t n_inodes;
         };
-        uint64_t give_up_ms; /* When a LOCK stops waiting. */
+        uint64_t give_up_ms;   /* When a LOCK stops waiting. */
+        uint64_t term_to_pass; /* Of a RECOVER. */
     };
 };
 
@@ -86,6 +87,9 @@ void call_fail(Call *call, int status, const char *text);
 
 /* Answers with another kind of message. */
 void call_answer(Call *call, const ProtobufCMessage *message);
+
+/* Answers with Progress. `lacking` is NULL if the goal is reached. */
+void call_progress(Call *call, const char *lacking);
 
 /* Sends nothing. */
 void call_free(Call *call);

@@ -1,7 +1,9 @@
 #include "namenode/cluster.h"
 
 #include "common/clock.h"
+#include "common/log.h"
 #include "namenode/gateways.h"
+#include "namenode/membership.h"
 
 static void finish_allocating(void *data, const Ash__Outcome *outcome)
 {
@@ -106,32 +108,42 @@ void cluster_compact(Call *call, Caller *caller G_GNUC_UNUSED)
     call_free(call);
 }
 
-static Ash__NameNodeStatus *describe_member(const Leader *leader,
-                                            const struct consensus_member *member, Arena *arena)
+static void finish_recovering(void *data, const Ash__Outcome *outcome G_GNUC_UNUSED)
 {
-    Ash__NameNodeStatus *status = arena_message(arena, &ash__name_node_status__descriptor);
-    const char *name =
-        member->leader ? leader->config->identity.name : peers_name(leader->peers, member->address);
+    Call *call = data;
 
-    status->name = arena_string(arena, name ? name : member->address);
-    status->address = arena_string(arena, member->address);
-    status->role = member->leader ? "leader" : member->reachable ? "follower" : "unreachable";
-    return status;
+    /* The next leader also has every node report again, and so finds the garbage. */
+    consensus_pass_term(call->leader->consensus, call->term_to_pass, clock_now_ms());
+    call_progress(call, "the NameNodes have not elected a new leader");
+}
+
+void cluster_recover(Call *call, Caller *caller)
+{
+    Ash__Operation operation = ASH__OPERATION__INIT;
+    Ash__BlockOperation block = ASH__BLOCK_OPERATION__INIT;
+    int status =
+        block_manager_plan_recovery(call->leader->blocks, call->arena, &block, &call->term_to_pass);
+
+    if (status < 0) {
+        call_progress(call, status == -EAGAIN ? "some DataNodes have not reported" : NULL);
+        return;
+    }
+    log_warning("%s accepts this metadata; blocks that it does not know will be deleted",
+                caller->block_caller.name);
+    operation.kind_case = ASH__OPERATION__KIND_BLOCK;
+    operation.block = &block;
+    batcher_insist(call->leader->batcher, &operation, finish_recovering, call);
 }
 
 void cluster_status(Call *call, Caller *caller G_GNUC_UNUSED)
 {
     Leader *leader = call->leader;
     Ash__ClusterStatus status = ASH__CLUSTER_STATUS__INIT;
-    struct consensus_member members[CONSENSUS_MEMBERS_MAX];
-    size_t count = consensus_members(leader->consensus, clock_now_ms(), members);
 
     status.leader = (char *)leader->config->identity.name;
-    for (size_t i = 0; i < count; i++) {
-        arena_append(call->arena, &status, namenodes,
-                     describe_member(leader, &members[i], call->arena));
-    }
     status.n_gateways = gateways_list(leader, call->arena, &status.gateways);
+    status.short_of_space = leader->storage->room != ROOM_AMPLE;
+    membership_describe(leader, call->arena, &status);
     status.inodes = state_inode_count(leader->state);
     status.clients = g_hash_table_size(leader->sessions);
     block_manager_status(leader->blocks, call->arena, &status, clock_now_ms());

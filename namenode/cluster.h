@@ -18,3 +18,4 @@ void cluster_block_report(Call *call, Caller *caller);
 void cluster_status(Call *call, Caller *caller);
 void cluster_block_health(Call *call, Caller *caller);
 void cluster_compact(Call *call, Caller *caller);
+void cluster_recover(Call *call, Caller *caller);

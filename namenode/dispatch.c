@@ -10,6 +10,7 @@
 #include "namenode/cluster.h"
 #include "namenode/gateways.h"
 #include "namenode/locking.h"
+#include "namenode/membership.h"
 #include "namenode/reads.h"
 #include "namenode/session.h"
 
@@ -62,6 +63,8 @@ static const Method methods[] = {
                 &ash__block_health_request__descriptor),
     CLUSTER_ROW(COMPACT, cluster_compact, ADMINS, NULL),
     CLUSTER_ROW(ANNOUNCE_GATEWAY, gateways_announce, NODES, &ash__gateway__descriptor),
+    CLUSTER_ROW(MEMBERSHIP, membership_change, ADMINS, &ash__membership__descriptor),
+    CLUSTER_ROW(RECOVER, cluster_recover, ADMINS, NULL),
     CLUSTER_ROW(REGISTER, cluster_register, NODES, &ash__register__descriptor),
     CLUSTER_ROW(HEARTBEAT, cluster_heartbeat, NODES, &ash__heartbeat__descriptor),
     CLUSTER_ROW(BLOCK_REPORT, cluster_block_report, NODES, &ash__block_report__descriptor),

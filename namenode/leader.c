@@ -5,6 +5,7 @@
 #include "common/log.h"
 #include "namenode/dispatch.h"
 #include "namenode/locking.h"
+#include "namenode/membership.h"
 #include "namenode/session.h"
 #include "namenode/trash.h"
 #include "proto/token.h"
@@ -18,6 +19,10 @@
 
 /* A longer gap between ticks is time that this process did not run, and no client's fault. */
 #define MAX_TICK_GAP_MS 500
+
+/* Each leader starts the tokens' clock where the log has it, whatever its own wall clock says. So a
+ * failover never expires a token, and lengthens its life by about this much at most. */
+#define TOKEN_CLOCK_LOG_MS 60000
 
 Notice *leader_recall(Leader *leader, uint64_t changer, const Ash__Outcome *outcome)
 {
@@ -107,12 +112,19 @@ static void propose_for_blocks(void *context, Ash__Operation *operation)
 static void reply_for_blocks(void *context, const BlockRequest *request, int status,
                              const ProtobufCMessage *message)
 {
-    const Caller *caller = caller_find(context, request->link);
+    const Leader *leader = context;
+    const Caller *caller = caller_find(leader, request->link);
+    Ash__Welcome welcome;
     Frame frame = {.op = request->op, .flags = FRAME_REPLY, .status = status, .id = request->id};
     bool from_datanode = request->op == ASH__OP__OP_REGISTER ||
                          request->op == ASH__OP__OP_HEARTBEAT ||
                          request->op == ASH__OP__OP_BLOCK_REPORT;
 
+    if (message && message->descriptor == &ash__welcome__descriptor) {
+        welcome = *(const Ash__Welcome *)message;
+        welcome.namenodes = leader->namenodes;
+        message = &welcome.base;
+    }
     if (caller) {
         link_send(caller->link, &frame, message, NULL, 0);
         if (status != 0 && from_datanode) {
@@ -144,8 +156,11 @@ static void start_serving(void *data, const Ash__Outcome *outcome G_GNUC_UNUSED)
     Leader *leader = data;
     BlockHooks hooks = {leader, propose_for_blocks, reply_for_blocks, send_commands,
                         purge_for_space};
-    BlockLeadership leadership = {leader->term, clock_wall_ms(), g_random_int()};
+    BlockLeadership leadership = {leader->term, state_token_clock_ms(leader->state),
+                                  g_random_int()};
 
+    leader->token_clock_ms = leadership.token_clock_ms;
+    leader->token_logged_ms = clock_now_ms();
     leader->blocks = block_manager_new(leader->state, &leader->config->settings, &hooks,
                                        &leadership, clock_now_ms());
 }
@@ -179,7 +194,10 @@ Leader *leader_new(const Config *config, const Storage *storage, const Peers *pe
     *leader = (Leader){
         .config = config,
         .settings_text = settings_to_text(settings),
+        .namenodes = state_namenodes(storage->state),
+        .announced_ms = now_ms,
         .term = term,
+        .storage = storage,
         .state = storage->state,
         .consensus = storage->consensus,
         .peers = peers,
@@ -191,6 +209,7 @@ Leader *leader_new(const Config *config, const Storage *storage, const Peers *pe
     calls_init(leader);
     sessions_init(leader);
     log_leadership(leader);
+    membership_refresh(leader);
     return leader;
 }
 
@@ -204,6 +223,7 @@ void leader_free(Leader *leader)
     calls_clear(leader);
     g_hash_table_unref(leader->sessions);
     g_free(leader->settings_text);
+    g_free(leader->namenodes);
     g_free(leader);
 }
 
@@ -219,6 +239,19 @@ bool leader_work(Leader *leader)
     return busy || batcher_has_news(leader->batcher) || lease_retry_is_due(leader->leases);
 }
 
+static void log_token_clock(Leader *leader, uint64_t now_ms)
+{
+    Ash__Operation operation = ASH__OPERATION__INIT;
+
+    if (now_ms >= leader->token_logged_ms + TOKEN_CLOCK_LOG_MS) {
+        leader->token_clock_ms += now_ms - leader->token_logged_ms;
+        leader->token_logged_ms = now_ms;
+        operation.kind_case = ASH__OPERATION__KIND_TOKEN_CLOCK_MS;
+        operation.token_clock_ms = leader->token_clock_ms;
+        batcher_insist(leader->batcher, &operation, NULL, NULL);
+    }
+}
+
 void leader_tick(Leader *leader, uint64_t now_ms)
 {
     leader->served_ms += MIN(now_ms - leader->ticked_ms, MAX_TICK_GAP_MS);
@@ -228,5 +261,7 @@ void leader_tick(Leader *leader, uint64_t now_ms)
         sessions_expire(leader);
         locking_tick(leader, now_ms);
         trash_tick(leader->trash);
+        membership_refresh(leader);
+        log_token_clock(leader, now_ms);
     }
 }

@@ -10,13 +10,17 @@
 #include "namenode/peers.h"
 #include "namenode/recall.h"
 #include "namenode/storage.h"
+#include "proto/namenodes.h"
 
 typedef struct Trash Trash;
 
 typedef struct {
     const Config *config;
     char *settings_text;
+    char *namenodes;       /* As in proto/namenodes.h. */
+    uint64_t announced_ms; /* Since when callers have been told of all of them. */
     uint64_t term;
+    const Storage *storage;
     State *state;
     Consensus *consensus;
     const Peers *peers;
@@ -35,6 +39,8 @@ typedef struct {
     GHashTable *sessions; /* Session, by client. */
     uint64_t served_ms;   /* A clock that stands still while the process does. */
     uint64_t ticked_ms;
+    uint64_t token_clock_ms;  /* As last logged, */
+    uint64_t token_logged_ms; /* and when. */
 } Leader;
 
 /* The storage keeps its state and consensus for as long as the leader lives. */

@@ -5,7 +5,8 @@ noinst_LTLIBRARIES += %D%/libnamenode.la
 	%D%/dispatch.c %D%/dispatch.h %D%/gateways.c %D%/gateways.h %D%/leader.c %D%/leader.h \
 	%D%/lease.c %D%/lease.h %D%/lease_private.h %D%/link.c %D%/link.h \
 	%D%/locking.c %D%/locking.h %D%/loop.c %D%/loop.h \
-	%D%/member.c %D%/member.h %D%/peers.c %D%/peers.h \
+	%D%/member.c %D%/member.h %D%/membership.c %D%/membership.h \
+	%D%/peers.c %D%/peers.h \
 	%D%/reads.c %D%/reads.h %D%/recall.c %D%/recall.h %D%/server.c %D%/server.h \
 	%D%/session.c %D%/session.h %D%/shipping.c %D%/shipping.h %D%/storage.c %D%/storage.h \
 	%D%/trash.c %D%/trash.h

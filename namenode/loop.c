@@ -8,10 +8,15 @@
 
 #include <signal.h>
 
+#define KEEP_NAMENODES_MS 200
+
 static const int stop_signals[] = {SIGTERM, SIGINT};
 
 typedef struct {
     Server *server;
+    const Config *config;
+    NameNodes saved;
+    uint64_t next_keep_ms;
     uv_loop_t uv;
     uv_prepare_t before_sleep;
     uv_timer_t alarm;
@@ -28,12 +33,27 @@ static void on_alarm(uv_timer_t *alarm G_GNUC_UNUSED)
 {
 }
 
+/* A founder that loses its data folder must know to ask the later members before it founds. */
+static void keep_namenodes(Loop *loop)
+{
+    g_autoptr(GError) error = NULL;
+    NameNodes list = server_namenodes(loop->server);
+
+    loop->next_keep_ms = clock_deadline(KEEP_NAMENODES_MS);
+    if (list.count > 0 && !namenodes_keep(&list, &loop->saved, loop->config, &error)) {
+        log_warning("%s", error->message);
+    }
+}
+
 static void on_before_sleep(uv_prepare_t *handle)
 {
     Loop *loop = handle->data;
     uint64_t wake_ms;
 
     if (server_turn(loop->server, &wake_ms)) {
+        if (clock_now_ms() >= loop->next_keep_ms) {
+            keep_namenodes(loop);
+        }
         uv_update_time(&loop->uv);
         uv_timer_start(&loop->alarm, on_alarm, clock_remaining_ms(wake_ms), 0);
         return;
@@ -62,7 +82,8 @@ static int listen_and_serve(Server *server, const ServerOptions *options, GError
 {
     g_autofree char *text = address_to_text(&options->listen);
     g_auto(Fd) listen_fd = conn_listen(&options->listen, error);
-    Loop loop = {.server = server};
+    Loop loop = {
+        .server = server, .config = options->config, .saved = namenodes_load(options->config->dir)};
 
     if (listen_fd < 0) {
         return listen_fd;

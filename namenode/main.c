@@ -1,12 +1,18 @@
 /* main.c - ashlar-namenode(8). */
 #include "common/error.h"
+#include "common/files.h"
+#include "common/log.h"
 #include "common/program.h"
 #include "namenode/loop.h"
 #include "namenode/member.h"
 #include "namenode/storage.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
+
+static char unreadable_store[PATH_MAX + 256];
 
 /* Each client and DataNode takes a descriptor, and the usual soft limit is 1024. */
 static void raise_file_limit(void)
@@ -19,7 +25,25 @@ static void raise_file_limit(void)
     }
 }
 
-static int run(const Config *config, const char *data_path, const char *listen, bool format,
+static void on_bus_error(int number G_GNUC_UNUSED)
+{
+    files_write(STDERR_FILENO, unreadable_store, strlen(unreadable_store));
+    _exit(EXIT_FAILURE);
+}
+
+/* The store is read through a map, where a page that cannot be read is a signal. */
+static void explain_bus_errors(const DataDir *dir)
+{
+    g_autofree char *path = log_escape(dir->path);
+
+    g_snprintf(unreadable_store, sizeof unreadable_store,
+               "%s: the store in %s is truncated, or its disk is failing; if the other NameNodes "
+               "have a leader, format a new folder, and otherwise put back a copy\n",
+               g_get_prgname(), path);
+    signal(SIGBUS, on_bus_error);
+}
+
+static int run(Config *config, const char *data_path, const char *listen, bool format,
                GError **error)
 {
     DataDirOwner owner = {DATADIR_NAMENODE, config->identity.cluster_id, config->identity.name};
@@ -38,11 +62,16 @@ static int run(const Config *config, const char *data_path, const char *listen, 
         return -EIO;
     }
     ServerOptions options = {.config = config, .dir = dir};
-    int member = member_find(&config->settings, &config->identity, listen, &options.listen, error);
-    if (member < 0) {
-        return member;
+    Settings *settings = &config->settings;
+    NameNodes saved = namenodes_load(config->dir);
+
+    settings->namenode_count = namenodes_merge(&saved, settings->namenodes,
+                                               settings->namenode_count, SETTINGS_MAX_NAMENODES);
+    if (member_find(settings, &config->identity, listen, &options.address, &options.listen, error) <
+        0) {
+        return -EINVAL;
     }
-    options.member = member;
+    explain_bus_errors(dir);
     raise_file_limit();
     return loop_run(&options, error);
 }

@@ -31,8 +31,18 @@ static size_t count_matches(const Settings *settings, const Identity *identity,
     return matches;
 }
 
+static Address newcomer_address(const Identity *identity, const Address *wanted)
+{
+    Address address = {.port = wanted->port ?: NAMENODE_PORT};
+
+    g_strlcpy(address.host,
+              identity_has_host(identity, wanted->host) ? wanted->host : identity->addresses[0],
+              sizeof address.host);
+    return address;
+}
+
 int member_find(const Settings *settings, const Identity *identity, const char *listen_text,
-                Address *listen, GError **error)
+                Address *address, Address *listen, GError **error)
 {
     Address wanted = {0};
     int member = 0;
@@ -44,14 +54,15 @@ int member_find(const Settings *settings, const Identity *identity, const char *
     if (matches == 0) {
         matches = count_matches(settings, identity, &wanted, &member);
     }
-    if (matches != 1) {
+    if (matches > 1) {
         g_autofree char *members = settings_get(settings, "namenodes");
         return error_set(error, EINVAL,
-                         "node %s matches %s of the cluster's NameNodes (%s): enroll it with one "
-                         "of their addresses, or choose one with --listen HOST:PORT",
-                         identity->name, matches ? "several" : "none", members);
+                         "node %s matches several of the cluster's NameNodes (%s): choose one with "
+                         "--listen HOST:PORT",
+                         identity->name, members);
     }
-    *listen = listen_text ? wanted : settings->namenodes[member];
-    listen->port = settings->namenodes[member].port;
-    return member;
+    *address = matches == 1 ? settings->namenodes[member] : newcomer_address(identity, &wanted);
+    *listen = listen_text ? wanted : *address;
+    listen->port = address->port;
+    return 0;
 }

@@ -4,7 +4,7 @@
 #include "proto/identity.h"
 
 /* `listen_text` is the --listen option, or NULL. The member is the one at exactly that address, or
- * else the only one whose host is among the identity's addresses and whose port fits. Returns its
- * index in settings->namenodes, or -EINVAL. */
+ * else the only one whose host is among the identity's addresses and whose port fits. If none is,
+ * this is a newcomer. Sets `address` to how the others know it. Returns 0 or -EINVAL. */
 int member_find(const Settings *settings, const Identity *identity, const char *listen_text,
-                Address *listen, GError **error);
+                Address *address, Address *listen, GError **error);

@@ -21,7 +21,7 @@
 
 struct Server {
     const Config *config;
-    const char *address; /* As the other NameNodes spell it. */
+    char *address; /* As the other NameNodes spell it. */
     GStrv founders;
     uv_loop_t *loop;
     Storage *storage;
@@ -93,9 +93,11 @@ static void redirect(const Server *server, Link *link, const Frame *frame)
 {
     Frame reply = {.op = frame->op, .flags = FRAME_REPLY, .id = frame->id};
     Ash__Failure failure = ASH__FAILURE__INIT;
+    g_autofree char *namenodes = state_namenodes(server->storage->state);
 
     reply.status = ASH__STATUS__STATUS_NOT_LEADER;
     failure.text = "this NameNode is not the leader";
+    failure.namenodes = namenodes;
     failure.leader = (char *)other_leader(server);
     link_send(link, &reply, &failure.base, NULL, 0);
 }
@@ -106,6 +108,13 @@ static bool leader_may_adopt(const Server *server, const Link *link, const Frame
 {
     return server->leader &&
            (frame->op != ASH__OP__OP_HELLO || link_serial(link) > server->links_before_leading);
+}
+
+NameNodes server_namenodes(const Server *server)
+{
+    g_autofree char *text = state_namenodes(server->storage->state);
+
+    return namenodes_parse(consensus_leader(server->storage->consensus) ? text : "");
 }
 
 static void on_frame(void *owner, Link *link, const Frame *frame)
@@ -244,6 +253,17 @@ void server_wind_down(Server *server, const char *reason)
     server->stop_ms = now_ms + (handing_over ? HANDOVER_MS : 0);
 }
 
+/* Another member may have room, so a leader also hands over. */
+static void report_full_disk(Server *server)
+{
+    if (clock_now_ms() >= server->next_full_warning_ms) {
+        server->next_full_warning_ms = clock_deadline(FULL_WARNING_MS);
+        log_error("the disk of %s is full: free some space on it, or delete files",
+                  server->storage->dir->path);
+        consensus_transfer(server->storage->consensus, NULL, clock_now_ms());
+    }
+}
+
 static void propose(Server *server)
 {
     Batcher *batcher = server->leader->batcher;
@@ -254,12 +274,11 @@ static void propose(Server *server)
     if (!batcher_propose(batcher, clock_now_ms())) {
         return;
     }
-    if (clock_now_ms() >= server->next_full_warning_ms) {
-        server->next_full_warning_ms = clock_deadline(FULL_WARNING_MS);
-        log_error("%s is full: changes are refused until there is space",
-                  server->storage->dir->path);
-    }
     storage_checkpoint(server->storage, clock_now_ms()); /* That may free some of the log. */
+    if (batcher_propose(batcher, clock_now_ms())) {
+        batcher_refuse(batcher);
+        report_full_disk(server);
+    }
 }
 
 /* A store that ran out of space has lost what followed its checkpoint, but the log has it. */
@@ -310,6 +329,10 @@ static bool settle(Server *server)
     }
     bool busy = server->leader && leader_work(server->leader);
     links_flush(server->links);
+    storage_keep_reserve(server->storage);
+    if (server->storage->room != ROOM_AMPLE && !storage_check(server->storage, NULL)) {
+        report_full_disk(server);
+    }
     if (storage_checkpoint_is_due(server->storage, clock_now_ms())) {
         storage_checkpoint(server->storage, clock_now_ms());
     }
@@ -340,6 +363,7 @@ Server *server_open(const ServerOptions *options, GError **error)
 
     *server = (Server){
         .config = options->config,
+        .address = address_to_text(&options->address),
         .founders = g_new0(char *, settings->namenode_count + 1),
         .apply_arena = arena_new(),
         .stop_ms = DEADLINE_NEVER,
@@ -347,7 +371,6 @@ Server *server_open(const ServerOptions *options, GError **error)
     for (size_t i = 0; i < settings->namenode_count; i++) {
         server->founders[i] = address_to_text(&settings->namenodes[i]);
     }
-    server->address = server->founders[options->member];
     struct consensus_options consensus = {
         .address = server->address,
         .founders = (const char *const *)server->founders,
@@ -383,6 +406,7 @@ int server_close(Server *server, GError **error)
     g_clear_pointer(&server->storage, storage_close);
     arena_free(server->apply_arena);
     g_strfreev(server->founders);
+    g_free(server->address);
     g_free(server);
     return status;
 }

@@ -4,14 +4,14 @@
 #pragma once
 
 #include "common/datadir.h"
-#include "proto/pki.h"
+#include "proto/namenodes.h"
 
 #include <uv.h>
 
 typedef struct {
     const Config *config;
     const DataDir *dir;
-    size_t member; /* Which of the settings' namenodes this is. */
+    Address address; /* As the other NameNodes know it. */
     Address listen;
 } ServerOptions;
 
@@ -26,6 +26,9 @@ void server_listen(Server *server, uv_loop_t *loop, int listen_fd);
 /* Call it each time before the loop sleeps, and again by *wake_ms. False once the server has
  * stopped: run the loop until it is empty, and then close the server. */
 bool server_turn(Server *server, uint64_t *wake_ms);
+
+/* The NameNodes as its store has them; empty unless it is in touch with a leader. */
+NameNodes server_namenodes(const Server *server);
 
 /* Has it hand its leadership over, and stop within a few seconds. */
 void server_wind_down(Server *server, const char *reason);

@@ -149,6 +149,7 @@ static void welcome(Call *call, Caller *caller)
         changes_grant(call, caller, hello->exclusive[i], GRANT_RECLAIMED_DIRECTORY);
     }
     call->reply.settings = leader->settings_text;
+    call->reply.namenodes = leader->namenodes;
     call_finish(call, 0);
     lease_resend(leader->leases, client);
 }
@@ -223,6 +224,7 @@ void session_renew(Call *call, Caller *caller)
             MIN(renew->seen_index, consensus_applied_index(call->leader->consensus));
         lease_confirm_replies(call->leader->leases, call->client, call->request->answered_below);
         session_heard(session, renew->open, renew->n_open);
+        call->reply.namenodes = call->leader->namenodes;
         call_finish(call, 0);
     }
 }

@@ -19,8 +19,14 @@
 #define CHECKPOINT_ROWS 8192
 #define CHECKPOINT_AFTER_MS 2000
 
-/* A checkpoint that finds the disk full costs a replay and the leadership. So the next one waits
- * until this much has been freed, or for this long, since a lifted quota frees nothing visible. */
+#define RESERVE_BYTES (8 * MIB)
+
+/* A checkpoint needs room for both versions of each page, so those of a full disk are small. */
+#define CRAMPED_CHECKPOINT_ROWS 128
+
+/* The reserve makes it rare, but a checkpoint that finds the disk full costs a replay and the
+ * leadership. So the next one waits until this much has been freed, or for this long, since a
+ * lifted quota frees nothing visible. */
 #define FULL_DISK_FREED_BYTES MIB
 #define FULL_DISK_PAUSE_MS 60000
 
@@ -110,6 +116,19 @@ static bool has_changed(const Storage *storage)
     return consensus_applied_index(storage->consensus) != storage->checkpoint_index;
 }
 
+void storage_keep_reserve(Storage *storage)
+{
+    uint64_t room_bytes = store_reserve(state_store(storage->state), RESERVE_BYTES);
+
+    storage->cramped = room_bytes != UINT64_MAX;
+    storage->room = room_bytes >= RESERVE_BYTES       ? ROOM_AMPLE
+                    : room_bytes >= RESERVE_BYTES / 2 ? ROOM_LOW
+                                                      : ROOM_NONE;
+    if (storage->cramped) {
+        consensus_spare_disk(storage->consensus);
+    }
+}
+
 bool storage_checkpoint_is_due(Storage *storage, uint64_t now_ms)
 {
     if (!has_changed(storage)) {
@@ -117,7 +136,8 @@ bool storage_checkpoint_is_due(Storage *storage, uint64_t now_ms)
     }
     storage->checkpoint_due_ms = MIN(storage->checkpoint_due_ms, now_ms + CHECKPOINT_AFTER_MS);
     return now_ms >= storage->checkpoint_due_ms ||
-           store_dirty_rows(state_store(storage->state)) >= CHECKPOINT_ROWS;
+           store_dirty_rows(state_store(storage->state)) >=
+               (storage->cramped ? CRAMPED_CHECKPOINT_ROWS : CHECKPOINT_ROWS);
 }
 
 static uint64_t free_bytes(const Storage *storage)

@@ -12,6 +12,13 @@
 #include "namenode/raft/consensus.h"
 #include "namenode/state/state.h"
 
+/* The store keeps a reserve on its disk, so that it can go on deleting when the disk is full. */
+enum storage_room {
+    ROOM_AMPLE,
+    ROOM_LOW,  /* Clients accept no more writes, but may commit those that they have accepted. */
+    ROOM_NONE, /* What is left is for deleting. */
+};
+
 /* Read-only for callers. `state` and `consensus` are replaced by the calls that say so. */
 typedef struct {
     const DataDir *dir;
@@ -23,6 +30,8 @@ typedef struct {
     Consensus *consensus;
     uint64_t checkpoint_index;
     uint64_t checkpoint_due_ms;
+    enum storage_room room;
+    bool cramped; /* The store's file cannot grow. */
     uint64_t full_until_ms;
     uint64_t full_free_bytes; /* What was left when the disk was last found full. */
 } Storage;
@@ -32,6 +41,9 @@ int storage_format(const char *path, const DataDirOwner *owner, GError **error);
 /* The folder and what the options point to must outlive the storage. Their position is ignored. */
 Storage *storage_open(const DataDir *dir, const struct consensus_options *options, GError **error);
 void storage_close(Storage *storage);
+
+/* Tops the reserve up, and sets `room`. Call it after applying entries. */
+void storage_keep_reserve(Storage *storage);
 
 /* Whether so much has changed, or for so long, that it is time for a checkpoint. */
 bool storage_checkpoint_is_due(Storage *storage, uint64_t now_ms);

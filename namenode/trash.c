@@ -58,6 +58,10 @@ static bool purge_oldest(Trash *trash, uint64_t age_ms, uint64_t enough_bytes)
     Leader *leader = trash->leader;
     StateOrphan orphans[PAGE];
     uint64_t inodes[PAGE];
+
+    if (!block_manager_may_delete(leader->blocks)) {
+        return false;
+    }
     size_t found =
         state_orphans(leader->state, trash->skipping ? &trash->skip_to : NULL, orphans, PAGE);
     uint64_t seen_index = sessions_seen_index(leader);
@@ -95,8 +99,11 @@ static bool purge_oldest(Trash *trash, uint64_t age_ms, uint64_t enough_bytes)
 
 void trash_tick(Trash *trash)
 {
+    const Leader *leader = trash->leader;
+    bool needs_room = leader->storage->room != ROOM_AMPLE;
+
     if (!trash->purging) {
-        purge_oldest(trash, trash->leader->config->settings.trash_ms, UINT64_MAX);
+        purge_oldest(trash, needs_room ? 0 : leader->config->settings.trash_ms, UINT64_MAX);
     }
 }
 

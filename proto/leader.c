@@ -10,10 +10,58 @@
 #define PAUSE_MS 20
 #define LONGEST_PAUSE_MS 250
 
+static void add_members(LeaderFinder *finder, const NameNodes *list)
+{
+    finder->member_count =
+        namenodes_merge(list, finder->members, finder->member_count, G_N_ELEMENTS(finder->members));
+}
+
 void leader_finder_init(LeaderFinder *finder, const Config *config)
 {
-    *finder = (LeaderFinder){.config = config, .member_count = config->settings.namenode_count};
-    memcpy(finder->members, config->settings.namenodes, sizeof finder->members);
+    NameNodes configured = {.count = config->settings.namenode_count};
+
+    memcpy(configured.addresses, config->settings.namenodes, sizeof configured.addresses);
+    *finder = (LeaderFinder){.config = config, .saved = namenodes_load(config->dir)};
+    finder->known = finder->saved;
+    add_members(finder, &finder->known);
+    add_members(finder, &configured);
+}
+
+/* An address that no list has held stays: it may be this host's only way to one of the members. */
+static void drop_removed(LeaderFinder *finder, const NameNodes *list)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < finder->member_count; i++) {
+        const Address *member = &finder->members[i];
+
+        if (namenodes_find(finder->known.addresses, finder->known.count, member) < 0 ||
+            namenodes_find(list->addresses, list->count, member) >= 0) {
+            finder->members[kept++] = *member;
+        }
+    }
+    finder->member_count = kept;
+}
+
+bool leader_finder_learn(LeaderFinder *finder, const char *namenodes, GError **error)
+{
+    NameNodes list = namenodes_parse(namenodes);
+
+    if (list.count == 0) {
+        return true;
+    }
+    drop_removed(finder, &list);
+    add_members(finder, &list);
+    finder->known = list;
+    return namenodes_keep(&list, &finder->saved, finder->config, error);
+}
+
+void leader_finder_pass_over(LeaderFinder *finder)
+{
+    int place = namenodes_find(finder->members, finder->member_count, &finder->hint);
+
+    finder->next = place + 1;
+    finder->hint.host[0] = '\0';
 }
 
 int leader_failure(const Frame *reply, GError **error)
@@ -30,13 +78,22 @@ int leader_failure(const Frame *reply, GError **error)
     return error_set_errno(error, code, "the NameNode refused");
 }
 
-static void take_hint(LeaderFinder *finder, const Frame *reply)
+/* Its list may be old, so it only adds to those that are asked. */
+static void take_redirection(LeaderFinder *finder, const Frame *reply, bool follow)
 {
     g_autoptr(Arena) arena = arena_new();
     const Ash__Failure *failure =
         frame_unpack(reply, &ash__failure__descriptor, arena_allocator(arena));
 
-    if (failure == NULL || address_parse(failure->leader, NAMENODE_PORT, &finder->hint, NULL) < 0) {
+    if (failure == NULL) {
+        return;
+    }
+    NameNodes list = namenodes_parse(failure->namenodes);
+    add_members(finder, &list);
+    if (finder->known.count == 0) {
+        finder->known = list;
+    }
+    if (follow && address_parse(failure->leader, NAMENODE_PORT, &finder->hint, NULL) < 0) {
         finder->hint.host[0] = '\0';
     }
 }
@@ -82,9 +139,7 @@ static Conn *ask(LeaderFinder *finder, Ash__Op op, const ProtobufCMessage *reque
         return NULL;
     }
     if (reply->status == ASH__STATUS__STATUS_NOT_LEADER) {
-        if (!hinted) {
-            take_hint(finder, reply);
-        }
+        take_redirection(finder, reply, !hinted);
         error_set(error, EAGAIN, "NameNode %s does not lead, and no leader answers", where);
         return NULL;
     }

@@ -21,7 +21,7 @@ proto_libproto_la_SOURCES = \
 proto_libproto_la_LIBADD = $(BASE_LIBS)
 
 proto_tests = tests/unit/test_arena tests/unit/test_conn tests/unit/test_delegation \
-	tests/unit/test_permission \
+	tests/unit/test_namenodes tests/unit/test_permission \
 	tests/unit/test_pki tests/unit/test_tls tests/unit/test_token
 proto_test_libs = %D%/libproto.la common/libcommon.la $(CMOCKA_LIBS)
 check_PROGRAMS += $(proto_tests)
@@ -29,6 +29,7 @@ TESTS += $(proto_tests)
 tests_unit_test_arena_LDADD = $(proto_test_libs)
 tests_unit_test_conn_LDADD = $(proto_test_libs)
 tests_unit_test_delegation_LDADD = $(proto_test_libs)
+tests_unit_test_namenodes_LDADD = $(proto_test_libs)
 tests_unit_test_permission_LDADD = $(proto_test_libs)
 tests_unit_test_pki_LDADD = $(proto_test_libs)
 tests_unit_test_tls_LDADD = $(proto_test_libs)

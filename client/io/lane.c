@@ -237,6 +237,7 @@ void lane_back_off(Lane *lane)
 void lane_refuse(Lane *lane)
 {
     lane->refusal = ++lane->writer->refusals;
+    lane->owed_refusal = lane->owing ? lane->refusal : lane->owed_refusal;
     lane->crowded = 0;
     lane->demand_bytes = 0;
     lane_back_off(lane);
@@ -286,6 +287,15 @@ static bool lacks_room(const Lane *lane, const Block *block)
            !plan_head_fits(&lane->view, block_view(block));
 }
 
+/* A block that is too small for a waiting write may still be all that accepted pieces have. */
+static bool next_is_useless(const Lane *lane)
+{
+    bool needed = !plan_head_fits(&lane->view, block_view(lane->current)) &&
+                  plan_head_fits(&lane->view, block_view(lane->next));
+
+    return !needed && lacks_room(lane, lane->current) && lacks_room(lane, lane->next);
+}
+
 bool lane_arrange(Lane *lane, uint64_t now_ms)
 {
     if (lane->current != NULL && plan_finishes(&lane->view, &lane->current->view, now_ms)) {
@@ -294,7 +304,7 @@ bool lane_arrange(Lane *lane, uint64_t now_ms)
     if (lane->next != NULL && plan_rests(&lane->view, now_ms)) {
         stop_filling(lane, lane->next);
     }
-    if (lane->next != NULL && lacks_room(lane, lane->current) && lacks_room(lane, lane->next)) {
+    if (lane->next != NULL && next_is_useless(lane)) {
         stop_filling(lane, lane->next);
         note_crowding(lane);
     }

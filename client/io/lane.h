@@ -95,9 +95,11 @@ struct Stream {
     unsigned timeouts;
     uint64_t timeout_ms; /* the latest */
     uint64_t retry_ms;
-    uint64_t refusal; /* Writer.refusals as of its latest */
-    bool refused;     /* that is the reason for retry_ms */
-    bool fan_out;     /* the next block does without a chain */
+    uint64_t refusal;      /* Writer.refusals as of its latest */
+    uint64_t owed_refusal; /* the same, of a block for pieces that had none */
+    bool owing;            /* the latest block was asked for such pieces */
+    bool refused;          /* that is the reason for retry_ms */
+    bool fan_out;          /* the next block does without a chain */
 };
 
 /* ---- writer.c */

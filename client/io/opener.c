@@ -5,12 +5,6 @@
 #define AVOID_MAX 16
 #define TIMEOUT_MEMORY_MS 60000 /* so that a slow disk is not found out anew for each block */
 
-typedef struct {
-    uint32_t replication;
-    bool chain;
-    uint64_t patience_ms;
-} Order;
-
 static Order order_for(Lane *lane)
 {
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lane->writer->lock);
@@ -18,23 +12,29 @@ static Order order_for(Lane *lane)
     if (clock_now_ms() >= lane->timeout_ms + TIMEOUT_MEMORY_MS) {
         lane->timeouts = 0;
     }
+    lane->owing = !plan_head_fits(&lane->view, block_view(lane->current));
     return (Order){
         .replication = lane->replication,
         .chain = !lane->view.is_pack && !lane->fan_out && lane->timeouts == 0,
+        .pack = lane->view.is_pack,
+        .least_bytes = MAX(lane->demand_bytes, lane->view.head_bytes),
+        .owed_bytes = lane->owing ? MIN(lane->view.queued_bytes, BUFFER_BYTES) : 0,
         .patience_ms =
             health_write_patience_ms(lane->timeouts, lane->writer->settings->io_timeout_ms),
     };
 }
 
 /* Waits however long it takes, since a block that nobody heard of would never be sealed. */
-static int allocate(Writer *writer, uint32_t replication, Call **call)
+static int allocate(Writer *writer, const Order *order, Call **call)
 {
     const Wait wait = {.deadline_ms = DEADLINE_NEVER, .interrupted = &writer->stopping};
     uint32_t avoid[AVOID_MAX];
     Ash__Allocate body = ASH__ALLOCATE__INIT;
     Ash__Request request = ASH__REQUEST__INIT;
 
-    body.replication = replication;
+    body.replication = order->replication;
+    body.owed_bytes = order->owed_bytes;
+    body.least_bytes = order->least_bytes;
     body.avoid = avoid;
     body.n_avoid = pool_suspects(writer->pool, avoid, AVOID_MAX);
     request.body_case = ASH__REQUEST__BODY_ALLOCATE;
@@ -69,14 +69,14 @@ void opener_run(void *data, void *user_data)
     Writer *writer = user_data;
     Order order = order_for(lane);
     g_autoptr(Call) call = NULL;
-    int status = allocate(writer, order.replication, &call);
+    int status = allocate(writer, &order, &call);
     const Ash__Reply *reply = status == 0 ? call_reply(call) : NULL;
     Fault fault = {0};
     Sink *sink = NULL;
 
     if (reply != NULL) {
         pool_learn(writer->pool, reply->nodes, reply->n_nodes);
-        sink = sink_open(writer->pool, reply->allocation, order.chain, order.patience_ms, &fault);
+        sink = sink_open(writer->pool, reply->allocation, &order, &fault);
     }
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&writer->lock);
 

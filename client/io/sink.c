@@ -199,7 +199,8 @@ static int connect_links(Sink *sink, const uint32_t *nodes, size_t count, Fault 
     return 0;
 }
 
-static int start_replicas(Sink *sink, const Ash__Allocation *allocation, Fault *fault)
+static int start_replicas(Sink *sink, const Ash__Allocation *allocation, const Order *order,
+                          Fault *fault)
 {
     Ash__Node *forward[SETTINGS_MAX_REPLICATION];
     Ash__WriteStart start = ASH__WRITE_START__INIT;
@@ -208,6 +209,9 @@ static int start_replicas(Sink *sink, const Ash__Allocation *allocation, Fault *
 
     start.token = allocation->token;
     start.patience_ms = (uint32_t)MIN(sink->patience_ms, UINT32_MAX);
+    start.least_bytes = order->least_bytes;
+    start.owed_bytes = order->owed_bytes;
+    start.pack = order->pack;
     start.forward = forward;
     for (size_t i = sink->link_count; i < allocation->n_nodes; i++) {
         const Ash__Node *node = pool_node(sink->pool, allocation->nodes[i]);
@@ -225,25 +229,24 @@ static int start_replicas(Sink *sink, const Ash__Allocation *allocation, Fault *
     return status < 0 ? status : sink_collect(sink, clock_deadline(sink->patience_ms), fault);
 }
 
-Sink *sink_open(Pool *pool, const Ash__Allocation *allocation, bool chain, uint64_t patience_ms,
-                Fault *fault)
+Sink *sink_open(Pool *pool, const Ash__Allocation *allocation, const Order *order, Fault *fault)
 {
     if (allocation->n_nodes == 0 || allocation->n_nodes > SETTINGS_MAX_REPLICATION) {
         fault_set(fault, EPROTO, 0, "");
         return NULL;
     }
-    size_t link_count = chain ? 1 : allocation->n_nodes;
+    size_t link_count = order->chain ? 1 : allocation->n_nodes;
     Sink *sink = g_malloc(sizeof(Sink) + link_count * sizeof(Link));
 
     *sink = (Sink){
         .pool = pool,
         .block = allocation->block,
         .limit_bytes = allocation->limit_bytes,
-        .patience_ms = patience_ms,
+        .patience_ms = order->patience_ms,
         .chained = link_count < allocation->n_nodes,
     };
     if (connect_links(sink, allocation->nodes, link_count, fault) < 0 ||
-        start_replicas(sink, allocation, fault) < 0) {
+        start_replicas(sink, allocation, order, fault) < 0) {
         sink_free(sink);
         return NULL;
     }

@@ -34,10 +34,18 @@ typedef struct {
     bool finish;
 } Shipment;
 
-/* Create the replicas and wait until they exist. No later step waits for a node for longer than
- * patience_ms either. Returns NULL on a fault. */
-Sink *sink_open(Pool *pool, const Ash__Allocation *allocation, bool chain, uint64_t patience_ms,
-                Fault *fault);
+/* How a block is to be written. */
+typedef struct {
+    uint32_t replication;
+    bool chain;
+    bool pack;
+    uint64_t least_bytes; /* the room without which it is of no use */
+    uint64_t owed_bytes;  /* accepted already, and with no block to go to */
+    uint64_t patience_ms; /* no step waits for a node for longer */
+} Order;
+
+/* Create the replicas and wait until they exist. Returns NULL on a fault. */
+Sink *sink_open(Pool *pool, const Ash__Allocation *allocation, const Order *order, Fault *fault);
 
 /* Connections go back to the pool if the block was finished and every answer has come. */
 void sink_free(Sink *sink);

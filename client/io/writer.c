@@ -275,7 +275,7 @@ int writer_admit(Writer *writer, uint32_t replication, Stream *stream, size_t by
     Lane *pack = pack_for(writer, replication);
     Lane *lane = stream != NULL ? stream : pack;
     uint64_t refusals = writer->refusals;
-    int status = 0;
+    int status = session_check_space(writer->session);
 
     hurry(lane);
     while (status == 0) {
@@ -314,7 +314,7 @@ static int await_piece(Piece *piece, uint64_t refusals, const Wait *wait)
         driver_wake(lane);
     }
     while (status == 0 && !piece_is_durable(piece)) {
-        if (piece->block == NULL && lane->refusal > refusals && lane->next == NULL &&
+        if (piece->block == NULL && lane->owed_refusal > refusals && lane->next == NULL &&
             !plan_head_fits(&lane->view, block_view(lane->current))) {
             return -ENOSPC;
         }

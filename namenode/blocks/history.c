@@ -69,6 +69,20 @@ void table_halt(BlockTable *table, const char *reason)
     }
 }
 
+/* Every id and every position of an abandoned epoch counts as this log's own. */
+void table_recover(BlockTable *table, const Ash__Recovery *recovery)
+{
+    for (size_t i = 0; i < recovery->n_epochs; i++) {
+        uint32_t epoch = recovery->epochs[i];
+
+        if (epoch != block_table_epoch(table)) {
+            store_put_number(table->epochs, STORE_KEY(epoch, EPOCH_END_INDEX), UINT64_MAX);
+            store_put_number(table->epochs, STORE_KEY(epoch, EPOCH_SEQUENCE), UINT32_MAX);
+        }
+    }
+    store_delete(table->totals, STORE_KEY(TOTAL_HALT_REASON));
+}
+
 char *block_table_halt_reason(BlockTable *table)
 {
     StoreBytes reason;

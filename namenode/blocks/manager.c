@@ -76,9 +76,11 @@ BlockManager *block_manager_new(State *state, const Settings *settings, const Bl
         .token_key = load_token_key(state),
         .now_ms = now_ms,
         .started_ms = now_ms,
-        .started_wall_ms = leadership->wall_ms,
+        .started_token_ms = leadership->token_clock_ms,
         .safe_mode = true,
         .halt_reason = block_table_halt_reason(state_blocks(state)),
+        .foreign_epochs = g_hash_table_new(NULL, NULL),
+        .highest_term = leadership->term,
         .batch_arena = arena_new(),
         .census = census_new(),
         .compaction = compaction_new(now_ms),
@@ -106,6 +108,7 @@ void block_manager_free(BlockManager *manager)
     arena_free(manager->batch_arena);
     token_key_free(manager->token_key);
     g_rand_free(manager->random);
+    g_hash_table_unref(manager->foreign_epochs);
     g_free(manager->halt_reason);
     g_free(manager);
 }
@@ -146,7 +149,7 @@ bool block_manager_tick(BlockManager *manager, uint64_t now_ms)
 
 uint64_t manager_token_clock(const BlockManager *manager, uint64_t now_ms)
 {
-    return manager->started_wall_ms + (now_ms - manager->started_ms);
+    return manager->started_token_ms + (now_ms - manager->started_ms);
 }
 
 uint64_t manager_backoff_ms(unsigned failures)
@@ -165,20 +168,4 @@ void manager_refuse(BlockManager *manager, const BlockRequest *request, int stat
     Ash__Failure failure = ASH__FAILURE__INIT;
     failure.text = text;
     manager->hooks.reply(manager->hooks.context, request, status, &failure.base);
-}
-
-void manager_halt(BlockManager *manager, const char *finding)
-{
-    if (manager->halt_reason) {
-        return;
-    }
-    manager->halt_reason =
-        g_strdup_printf("%s, so this metadata is probably older than the data; start the "
-                        "NameNodes from their newest folders",
-                        finding);
-    log_error("deletion is halted: %s", manager->halt_reason);
-
-    Ash__BlockOperation operation = ASH__BLOCK_OPERATION__INIT;
-    operation.halt = manager->halt_reason;
-    outbox_propose_block(manager, &operation);
 }

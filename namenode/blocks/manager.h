@@ -49,9 +49,7 @@ typedef struct {
 
 typedef struct {
     uint64_t term;
-    /* Tokens expire by a clock that starts here and then never jumps. Pass the wall clock, so that
-     * it carries on from the last leader's. */
-    uint64_t wall_ms;
+    uint64_t token_clock_ms; /* Tokens expire by a clock that starts here and never jumps. */
     uint32_t seed;
 } BlockLeadership;
 
@@ -103,6 +101,15 @@ void block_manager_space(BlockManager *manager, Ash__Space *space, uint64_t now_
 /* Sets safe_mode, deletion_halted, halt_reason, datanodes and the three counts of blocks. */
 void block_manager_status(BlockManager *manager, Arena *arena, Ash__ClusterStatus *status,
                           uint64_t now_ms);
+
+/* False in safe mode or a halt, when nothing may be deleted, not even from the trash. */
+bool block_manager_may_delete(const BlockManager *manager);
+
+/* Returns -EALREADY if deletion is not halted, and -EAGAIN while a node has yet to report.
+ * Otherwise fills in the operation that ends the halt. Once that is applied, this leadership must
+ * give way to one with a term above *term, since DataNodes refuse older ones. */
+int block_manager_plan_recovery(BlockManager *manager, Arena *arena, Ash__BlockOperation *operation,
+                                uint64_t *term);
 
 void block_manager_block_health(BlockManager *manager, const BlockRequest *request,
                                 const Ash__BlockHealthRequest *message, uint64_t now_ms);

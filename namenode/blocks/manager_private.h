@@ -6,6 +6,7 @@
  *     verify      reading replicas back            placement   choosing nodes
  *     outbox      proposals and commands           locate      locations and tokens
  *     status      figures for operators            compaction  rewriting blocks (see plan.h)
+ *     recovery    metadata older than the data
  *
  * The table is the truth, and changes only through the log. A decision becomes a proposal; when it
  * is applied the table's observer notes what follows from it, and the next tick acts on that. So no
@@ -82,7 +83,7 @@ struct BlockManager {
 
     uint64_t now_ms;
     uint64_t started_ms;
-    uint64_t started_wall_ms;
+    uint64_t started_token_ms;
     uint64_t next_chores_ms;
 
     GPtrArray *nodes;    /* By id, less one. */
@@ -94,6 +95,8 @@ struct BlockManager {
     bool several_racks;
     bool safe_mode;
     char *halt_reason;
+    GHashTable *foreign_epochs; /* Set of those in which the nodes have seen more than this log. */
+    uint64_t highest_term;      /* That a node has seen, or this leader's. */
 
     GQueue registrations;  /* In the order of their operations in the log. */
     GQueue reporting;      /* Nodes with pages to deal with. */
@@ -116,10 +119,14 @@ void manager_advance(BlockManager *manager, uint64_t now_ms);
 uint64_t manager_token_clock(const BlockManager *manager, uint64_t now_ms);
 void manager_refuse(BlockManager *manager, const BlockRequest *request, int status,
                     const char *format, ...) G_GNUC_PRINTF(4, 5);
-/* Stops deletion and compaction, at once and through the log. */
-void manager_halt(BlockManager *manager, const char *finding);
 /* The wait before trying again after so many failures in a row. */
 uint64_t manager_backoff_ms(unsigned failures);
+
+/* ---- recovery.c */
+
+/* Each halts deletion and compaction, at once and through the log, if it shows another history. */
+void recovery_check_position(BlockManager *manager, const char *node, const Ash__Position *seen);
+void recovery_note_foreign_block(BlockManager *manager, const char *node, uint64_t block_id);
 
 /* ---- nodes.c */
 

@@ -149,12 +149,12 @@ typedef struct {
     size_t away; /* Not dead, and not known to be full. */
 } Obstacles;
 
-static Obstacles find_obstacles(const BlockManager *manager)
+static Obstacles find_obstacles(const BlockManager *manager, uint64_t least_bytes)
 {
     Obstacles obstacles = {0};
     for (size_t i = 0; i < manager->nodes->len; i++) {
         const DataNode *node = manager->nodes->pdata[i];
-        bool full = node->usage && placement_room(node, false) < BLOCK_LEAST_BYTES;
+        bool full = node->usage && placement_room(node, false) < least_bytes;
         if (node_is_usable(node)) {
             obstacles.full += full;
         } else if (node->health != NODE_DEAD && !full) {
@@ -171,15 +171,19 @@ static bool make_room(BlockManager *manager)
     if (manager->halt_reason) {
         return false;
     }
+    if (manager->safe_mode) {
+        return true; /* It ends by itself, and nothing can be freed before. */
+    }
     bool compacting = compaction_make_room(manager);
     bool purging = manager->hooks.purge_trash(manager->hooks.context);
     return compacting || purging || manager->now_ms < manager->freeing_until_ms;
 }
 
 /* Whether a write should go ahead on fewer nodes than it asked for. */
-static int judge_shortfall(BlockManager *manager, size_t found, size_t least)
+static int judge_shortfall(BlockManager *manager, const Choice *choice, size_t least)
 {
-    Obstacles obstacles = find_obstacles(manager);
+    size_t found = choice->count;
+    Obstacles obstacles = find_obstacles(manager, choice->least_bytes);
     bool room_is_coming = obstacles.full > 0 && make_room(manager);
 
     if (obstacles.unheard > 0 && manager->now_ms < manager->started_ms + REGISTRATION_GRACE_MS) {
@@ -214,7 +218,7 @@ int block_manager_place(BlockManager *manager, const BlockCaller *caller,
         }
     }
     Choice choice = {
-        .least_bytes = BLOCK_LEAST_BYTES,
+        .least_bytes = CLAMP(request->least_bytes, BLOCK_LEAST_BYTES, settings->block_size_bytes),
         .ample_bytes = settings->block_size_bytes,
         .home = nodes_home(manager, caller),
         .skip_marked = true,
@@ -224,7 +228,13 @@ int block_manager_place(BlockManager *manager, const BlockCaller *caller,
         choice.skip_marked = false;
         placement_choose_many(manager, &choice, wanted);
     }
-    int status = choice.count < wanted ? judge_shortfall(manager, choice.count, least) : 0;
+    int status = choice.count < wanted ? judge_shortfall(manager, &choice, least) : 0;
+    if (status == -ENOSPC && request->owed_bytes > 0) {
+        choice.least_bytes = chunk_ceil(MIN(request->owed_bytes, settings->block_size_bytes));
+        choice.use_reserve = true;
+        placement_choose_many(manager, &choice, wanted);
+        status = choice.count < least ? -ENOSPC : 0;
+    }
     if (status < 0) {
         return status;
     }
@@ -236,7 +246,7 @@ int block_manager_place(BlockManager *manager, const BlockCaller *caller,
         arena_append(arena, allocation, nodes, choice.nodes[i]->id);
         limit_bytes = MIN(limit_bytes, largest_block(choice.nodes[i]));
     }
-    allocation->limit_bytes = chunk_floor(limit_bytes);
+    allocation->limit_bytes = choice.use_reserve ? choice.least_bytes : chunk_floor(limit_bytes);
     *placement = allocation;
     return 0;
 }

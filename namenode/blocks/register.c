@@ -137,12 +137,8 @@ void block_manager_register(BlockManager *manager, const BlockRequest *request,
         return;
     }
     const Ash__Position *seen = message->seen;
-    if (seen && seen->term > 0 && !block_table_has_reached(manager->table, seen)) {
-        g_autofree char *finding =
-            g_strdup_printf("%s has seen log entry %" G_GUINT64_FORMAT " of epoch %08x, which the "
-                            "NameNodes do not have",
-                            caller->name, seen->index, seen->epoch);
-        manager_halt(manager, finding);
+    if (seen && seen->term > 0) {
+        recovery_check_position(manager, caller->name, seen);
     }
 
     Registration *registration = g_new(Registration, 1);

@@ -24,11 +24,8 @@ static void judge_unknown(BlockManager *manager, DataNode *node, const Ash__Repl
 {
     if (block_table_issued(manager->table, replica->block)) {
         outbox_remove(manager, node, replica->block, replica->length);
-    } else if (!manager->halt_reason) {
-        g_autofree char *finding =
-            g_strdup_printf("%s holds block " BLOCK_ID_FORMAT ", which the NameNodes never made",
-                            node->name, replica->block);
-        manager_halt(manager, finding);
+    } else {
+        recovery_note_foreign_block(manager, node->name, replica->block);
     }
 }
 

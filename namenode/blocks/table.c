@@ -237,6 +237,18 @@ void block_table_release(BlockTable *table, uint64_t block_id, uint64_t length,
     update(table, &before, &after);
 }
 
+/* Those on one node, or on any if it is 0. */
+static void seal_open(BlockTable *table, uint32_t node)
+{
+    g_autoptr(GArray) open = block_table_open_blocks(table);
+    for (size_t i = 0; i < open->len; i++) {
+        uint64_t block_id = g_array_index(open, uint64_t, i);
+        if (node == 0 || store_get(table->on_node, STORE_KEY(node, block_id), NULL)) {
+            seal(table, block_id);
+        }
+    }
+}
+
 static void enrol(BlockTable *table, const Ash__EnrolNode *record)
 {
     if (!identity_name_is_valid(record->name)) {
@@ -247,16 +259,9 @@ static void enrol(BlockTable *table, const Ash__EnrolNode *record)
     if (table->observer.node_enrolled) {
         table->observer.node_enrolled(table->observer.context, node, record);
     }
-    if (!restarted) {
-        return;
-    }
-    /* This fixes their lengths before the node reports, so that the report can be judged. */
-    g_autoptr(GArray) open = block_table_open_blocks(table);
-    for (size_t i = 0; i < open->len; i++) {
-        uint64_t block_id = g_array_index(open, uint64_t, i);
-        if (store_get(table->on_node, STORE_KEY(node, block_id), NULL)) {
-            seal(table, block_id);
-        }
+    if (restarted) {
+        /* This fixes their lengths before the node reports, so that the report can be judged. */
+        seal_open(table, node);
     }
 }
 
@@ -365,5 +370,10 @@ void block_table_apply(BlockTable *table, const Ash__BlockOperation *operation)
     }
     for (size_t i = 0; i < operation->n_reviewed; i++) {
         mark_reviewed(table, operation->reviewed[i]);
+    }
+    if (operation->recovery) {
+        table_recover(table, operation->recovery);
+        /* Their writers may have sealed them in the other history, and will not do so again. */
+        seal_open(table, 0);
     }
 }

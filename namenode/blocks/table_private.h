@@ -38,6 +38,7 @@ void table_record_epoch(BlockTable *table, uint32_t epoch);
 /* Notes that the present epoch has reached the entry in hand. */
 void table_record_index(BlockTable *table);
 void table_halt(BlockTable *table, const char *reason);
+void table_recover(BlockTable *table, const Ash__Recovery *recovery);
 /* 0 if the epoch has no ids left. */
 uint64_t table_issue_id(BlockTable *table);
 /* Returns the node's id, and whether it was known under another instance. */

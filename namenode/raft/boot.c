@@ -53,9 +53,17 @@ static bool read_position(Consensus *self, GBytes *bytes, struct position *posit
 
 static void release_log(Consensus *self)
 {
-    bool alone = self->applied.members.count <= 1;
+    bool trails = self->applied.members.count > 1 && !self->sparing_disk;
     journal_release(self->journal, self->checkpoint.index,
-                    alone ? 1 : self->geometry.trailing_segments);
+                    trails ? self->geometry.trailing_segments : 1);
+}
+
+void consensus_spare_disk(Consensus *self)
+{
+    if (!self->sparing_disk) {
+        self->sparing_disk = true;
+        release_log(self);
+    }
 }
 
 static bool holds_members(Consensus *self, uint64_t index)
@@ -137,12 +145,13 @@ static bool check_addresses(Consensus *self)
 }
 
 /* Peers know a member by its address. This also stops a copy of its folder from acting beside it.
- */
+ * A group of one may move, to an address that is given as a founder's. */
 static void check_not_moved(Consensus *self)
 {
     const struct raft_configuration *group = &self->raft->configuration;
+    bool may_move = group->n == 1 && g_strv_contains((const char **)self->founders, self->address);
 
-    for (unsigned i = 0; group->n > 1 && i < group->n; i++) {
+    for (unsigned i = 0; !may_move && i < group->n; i++) {
         const struct raft_server *server = &group->servers[i];
         if (server->id == self->ballot.id && server->role != RAFT_SPARE &&
             strcmp(server->address, self->address) != 0) {
@@ -173,7 +182,8 @@ static void load(Consensus *self, GBytes *position)
         g_strv_length(self->founders) == 1 && g_str_equal(self->founders[0], self->address);
     if (self->ballot.group == 0 && !founds_alone) {
         log_info("this NameNode is in no group yet: it waits until every founder is running, or "
-                 "until a leader adds it");
+                 "for 'ashlar namenode add %s'",
+                 self->address);
     }
 }
 

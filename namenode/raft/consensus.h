@@ -144,3 +144,9 @@ int consensus_remove(Consensus *consensus, const char *address, uint64_t now_ms)
  * back if the other does not take over. -ENOENT if there is no such other voter, -EHOSTUNREACH if
  * it is silent. */
 int consensus_transfer(Consensus *consensus, const char *address, uint64_t now_ms);
+
+/* Steps down, so that the next leader's term is above `term`. Does nothing if not leading. */
+void consensus_pass_term(Consensus *consensus, uint64_t term, uint64_t now_ms);
+
+/* The disk is short of space: from now on, keep none of the log for peers that lag. */
+void consensus_spare_disk(Consensus *consensus);

@@ -58,6 +58,8 @@ struct Consensus {
     uint64_t next_chore_ms;
     uint64_t no_vote_until_ms; /* a leader's lease may rest on this member until then */
 
+    bool sparing_disk;
+
     struct position checkpoint;
     struct position applied;
     uint64_t commit_index; /* unlike libraft's, it never goes back */

@@ -135,6 +135,22 @@ static int receive_appended(Consensus *self, const Message *message)
     return deliver(self, message, incoming);
 }
 
+void consensus_pass_term(Consensus *self, uint64_t term, uint64_t now_ms)
+{
+    /* As if a peer had answered from that term. */
+    struct raft_message answer = {
+        .type = RAFT_APPEND_ENTRIES_RESULT,
+        .server_id = self->ballot.id,
+        .server_address = self->address,
+        .append_entries_result.term = MAX(term, self->ballot.term + 1),
+    };
+
+    consensus_set_time(self, now_ms);
+    if (consensus_is_leading(self)) {
+        engine_step(self, (struct raft_event){.type = RAFT_RECEIVE, .receive.message = &answer});
+    }
+}
+
 static int receive_vote(Consensus *self, const Message *message)
 {
     struct raft *raft = self->raft;

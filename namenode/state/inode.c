@@ -5,6 +5,11 @@
 
 #include <errno.h>
 
+/* From 2026 on, at a pace that keeps inode numbers exact in JSON (under 2^53) for forty years. */
+#define RANGES_BEGIN_MS UINT64_C(1767225600000)
+#define RANGES_END_MS (UINT64_C(1) << 48)
+#define RANGE_EVERY_MS 10
+
 enum column {
     COLUMN_FLAGS,
     COLUMN_MODE,
@@ -221,9 +226,21 @@ static uint64_t grantee(const Ash__Actor *actor)
     return actor->trusted ? 1 : (uint64_t)actor->uid + 2;
 }
 
+/* Ranges follow the clock as well as each other. A NameNode started from old metadata therefore
+ * gives no number a second meaning, which would turn a mount's open file into somebody else's. */
+static uint64_t next_range(const Apply *apply)
+{
+    uint64_t age_ms = CLAMP(apply->time_ms, RANGES_BEGIN_MS, RANGES_END_MS) - RANGES_BEGIN_MS;
+    StoreRow last;
+    bool any = store_before(apply->state->ranges, STORE_KEY(UINT64_MAX), 0, &last);
+
+    /* Range 0 is the root's. */
+    return MAX(age_ms / RANGE_EVERY_MS, (any ? store_key_number(last.key, 0) : 0) + 1);
+}
+
 void inode_reserve_range(Apply *apply)
 {
-    uint64_t range = store_count(apply->state->ranges) + 1; /* Range 0 is the root's. */
+    uint64_t range = next_range(apply);
 
     store_put_number(apply->state->ranges, STORE_KEY(range), grantee(apply->actor));
     apply->outcome->first_ino = range * STATE_INODES_PER_RANGE;

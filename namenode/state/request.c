@@ -35,6 +35,22 @@ static int apply_change(Apply *apply, const Ash__Change *change, uint64_t *value
     }
 }
 
+static bool takes_room(const Ash__Change *change)
+{
+    switch (change->kind_case) {
+    case ASH__CHANGE__KIND_UNLINK:
+    case ASH__CHANGE__KIND_RENAME:
+        return false;
+    case ASH__CHANGE__KIND_COMMIT:
+        return change->commit->create ||
+               (change->commit->data && change->commit->data->n_extents > 0);
+    case ASH__CHANGE__KIND_SET_XATTR:
+        return !change->set_xattr->remove;
+    default:
+        return true;
+    }
+}
+
 /* A failure stops the rest: a later commit's base_version could otherwise match by accident. */
 static int apply_changes(Apply *apply, const Ash__ClientRequest *request)
 {
@@ -47,7 +63,9 @@ static int apply_changes(Apply *apply, const Ash__ClientRequest *request)
     for (size_t i = 0; i < changes->n_changes && status == 0; i++) {
         Ash__Result *result = arena_message(apply->arena, &ash__result__descriptor);
 
-        status = apply_change(apply, changes->changes[i], &result->value);
+        status = request->no_room && takes_room(changes->changes[i])
+                     ? -ENOSPC
+                     : apply_change(apply, changes->changes[i], &result->value);
         result->status = -status;
         arena_append(apply->arena, apply->outcome, results, result);
     }

@@ -3,7 +3,9 @@
  * Every module validates and then writes, so a refusal needs no undoing: a nested transaction for
  * each change would cost several times the change itself.
  *
- *   cluster  0 -> the key that signs block tokens */
+ *   cluster  0 -> the key that signs block tokens
+ *            1 -> the clock that they expire by
+ *            2 -> the NameNodes, as text */
 #include "namenode/state/attributes.h"
 #include "namenode/state/content.h"
 #include "namenode/state/orphan.h"
@@ -13,7 +15,9 @@
 #include <errno.h>
 
 enum {
-    ROW_TOKEN_KEY
+    ROW_TOKEN_KEY,
+    ROW_TOKEN_CLOCK,
+    ROW_NAMENODES,
 };
 
 State *state_open(const char *path, GError **error)
@@ -79,6 +83,19 @@ StoreBytes state_token_key(State *state)
     return key;
 }
 
+uint64_t state_token_clock_ms(State *state)
+{
+    return store_get_number(state->cluster, STORE_KEY(ROW_TOKEN_CLOCK));
+}
+
+char *state_namenodes(State *state)
+{
+    StoreBytes text = {(const uint8_t *)"", 0};
+
+    store_get(state->cluster, STORE_KEY(ROW_NAMENODES), &text);
+    return g_strndup((const char *)text.data, text.size);
+}
+
 static void make_root(Apply *apply, const Ash__Leadership *leadership)
 {
     Inode root = {
@@ -102,6 +119,7 @@ static void start_leadership(Apply *apply, const Ash__Leadership *leadership)
     if (state_token_key(state).size == 0) {
         store_put(state->cluster, STORE_KEY(ROW_TOKEN_KEY), leadership->token_key.data,
                   leadership->token_key.len);
+        store_put_number(state->cluster, STORE_KEY(ROW_TOKEN_CLOCK), apply->time_ms);
     }
     if (state_inode_count(state) == 0) {
         make_root(apply, leadership);
@@ -128,6 +146,14 @@ static int dispatch(Apply *apply, const Ash__Operation *operation)
         return content_swap(apply, operation->swap);
     case ASH__OPERATION__KIND_BLOCK:
         block_table_apply(apply->state->blocks, operation->block);
+        return 0;
+    case ASH__OPERATION__KIND_NAMENODES:
+        store_put(apply->state->cluster, STORE_KEY(ROW_NAMENODES), operation->namenodes,
+                  strlen(operation->namenodes));
+        return 0;
+    case ASH__OPERATION__KIND_TOKEN_CLOCK_MS:
+        store_put_number(apply->state->cluster, STORE_KEY(ROW_TOKEN_CLOCK),
+                         operation->token_clock_ms);
         return 0;
     default:
         return -EOPNOTSUPP;

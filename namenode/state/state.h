@@ -89,6 +89,12 @@ uint64_t state_inode_count(State *state);
 /* Empty before the first Leadership. Valid until the next state_apply() or checkpoint. */
 StoreBytes state_token_key(State *state);
 
+/* As last logged. */
+uint64_t state_token_clock_ms(State *state);
+
+/* As last logged, or "". The caller frees it. */
+char *state_namenodes(State *state);
+
 /* The identity that opened a session, for the caller to free; NULL if there is no such session. */
 char *state_session_identity(State *state, uint64_t client);
 

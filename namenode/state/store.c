@@ -15,13 +15,16 @@
 #include "common/error.h"
 #include "common/files.h"
 
+#include <fcntl.h>
 #include <lmdb.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #define TABLES_MAX 64
 /* The map can only grow between transactions, so each starts with this much address space free. */
 #define MAP_HEADROOM_BYTES ((size_t)(sizeof(size_t) > 4 ? 16384 : 256) << 20)
 #define FULL_DISK_BYTES (1 << 20)
+#define RESERVE_STEP_BYTES (1 << 20)
 
 enum {
     ROW_VERSION,
@@ -45,6 +48,7 @@ struct Store {
     StoreTable *own;
     GRWLock map_lock; /* Copies share it; growing the map, which moves it, takes it alone. */
     uint64_t dirty_rows;
+    uint64_t reserved_bytes; /* From the start of the file. */
     GError *failure;
 };
 
@@ -130,14 +134,29 @@ int store_check(const Store *store, GError **error)
     return error_set(error, store->failure->code, "%s", store->failure->message);
 }
 
+static size_t page_bytes(const Store *store)
+{
+    MDB_stat stat;
+
+    mdb_env_stat(store->env, &stat);
+    return stat.ms_psize;
+}
+
+/* Where the pages of the last checkpoint end. */
+static uint64_t end_bytes(const Store *store)
+{
+    MDB_envinfo info;
+
+    mdb_env_info(store->env, &info);
+    return (uint64_t)(info.me_last_pgno + 1) * page_bytes(store);
+}
+
 static bool grow_map(Store *store)
 {
     MDB_envinfo info;
-    MDB_stat stat;
 
     mdb_env_info(store->env, &info);
-    mdb_env_stat(store->env, &stat);
-    size_t needed = info.me_last_pgno * stat.ms_psize + MAP_HEADROOM_BYTES;
+    size_t needed = end_bytes(store) + MAP_HEADROOM_BYTES;
     if (info.me_mapsize >= needed || !g_rw_lock_writer_trylock(&store->map_lock)) {
         return true;
     }
@@ -238,6 +257,18 @@ int store_format(const char *path, GError **error)
     return status < 0 ? error_set_errno(error, -status, "cannot sync %s", folder) : 0;
 }
 
+/* LMDB does not write free pages at its end, so a short file may be whole. Reading it all tells. */
+static void read_through_if_short(Store *store)
+{
+    struct stat file;
+
+    if (!store->failure && stat(store->path, &file) == 0 &&
+        (uint64_t)file.st_size < end_bytes(store)) {
+        g_auto(Fd) nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+        succeeded(store, mdb_env_copyfd2(store->env, nowhere, MDB_CP_COMPACT));
+    }
+}
+
 Store *store_open(const char *path, GError **error)
 {
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR)) {
@@ -245,6 +276,7 @@ Store *store_open(const char *path, GError **error)
         return NULL;
     }
     g_autoptr(Store) store = open_file(path);
+    read_through_if_short(store);
     uint64_t version = store_get_number(store->own, STORE_KEY(ROW_VERSION));
     if (version == 0) {
         store_damaged(store->own);
@@ -405,6 +437,52 @@ void store_scan_free(StoreScan *scan)
 uint64_t store_dirty_rows(const Store *store)
 {
     return store->dirty_rows;
+}
+
+static uint64_t live_bytes(Store *store)
+{
+    uint64_t pages = 0;
+    MDB_stat stat;
+
+    for (guint i = 0; i < store->tables->len; i++) {
+        const StoreTable *table = store->tables->pdata[i];
+        if (succeeded(store, mdb_stat(store->txn, table->dbi, &stat))) {
+            pages += stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages;
+        }
+    }
+    return pages * page_bytes(store);
+}
+
+/* A filesystem that cannot set space aside is only asked whether it has some. */
+static bool reserve_step(Store *store, uint64_t end)
+{
+    struct statvfs disk;
+    int fd;
+
+    mdb_env_get_fd(store->env, &fd);
+    if (fallocate(fd, FALLOC_FL_KEEP_SIZE, (off_t)store->reserved_bytes, RESERVE_STEP_BYTES) == 0) {
+        return true;
+    }
+    return errno != ENOSPC && errno != EDQUOT && fstatvfs(fd, &disk) == 0 &&
+           end + disk.f_bavail * disk.f_frsize >= store->reserved_bytes + RESERVE_STEP_BYTES;
+}
+
+uint64_t store_reserve(Store *store, uint64_t spare_bytes)
+{
+    if (store->failure) {
+        return 0;
+    }
+    uint64_t end = end_bytes(store);
+    uint64_t wanted = end + store->dirty_rows * page_bytes(store) + spare_bytes;
+
+    store->reserved_bytes = MAX(store->reserved_bytes, end - end % RESERVE_STEP_BYTES);
+    for (; store->reserved_bytes < wanted; store->reserved_bytes += RESERVE_STEP_BYTES) {
+        if (!reserve_step(store, end)) {
+            uint64_t held = MAX(store->reserved_bytes, end);
+            return held - MIN(live_bytes(store), held);
+        }
+    }
+    return UINT64_MAX;
 }
 
 int store_checkpoint(Store *store, GBytes *position, GError **error)

@@ -54,7 +54,8 @@ uint64_t store_key_number(StoreBytes key, size_t position);
 /* Durably makes an empty store in the new file `path`. LMDB keeps PATH-lock beside it. */
 int store_format(const char *path, GError **error);
 
-/* Returns NULL if the file is missing, damaged or of a newer format. */
+/* Returns NULL if the file is missing, damaged or of a newer format. It is read through a map, so
+ * a file that is truncated, or a disk that fails, raises SIGBUS: the former here and now. */
 Store *store_open(const char *path, GError **error);
 
 /* Discards whatever followed the last checkpoint. No store_copy() may be running. */
@@ -103,6 +104,10 @@ int store_check(const Store *store, GError **error);
 /* Rows written since the last checkpoint. Each dirties about one page at worst, which is held in
  * memory until the checkpoint writes it. */
 uint64_t store_dirty_rows(const Store *store);
+
+/* Allocates disk for the next checkpoint and `spare_bytes` more, where nothing else can take it.
+ * Returns UINT64_MAX if it could; otherwise the room that is left, unused pages included. */
+uint64_t store_reserve(Store *store, uint64_t spare_bytes);
 
 /* Makes everything so far durable together with `position`. Blocks. Returns as store_check(). */
 int store_checkpoint(Store *store, GBytes *position, GError **error);

@@ -1,14 +1,16 @@
 """Losing NameNodes: programs see a delay, and a member that comes back catches up by itself."""
 
 import errno
+import fcntl
 import os
-import shutil
 import signal
+from contextlib import suppress
 
 import pytest
 
 from harness.files import digest, write_tree
 from harness.programs import run
+from harness.upkeep import wait_for_leader, wait_for_log, wipe
 from harness.waiting import wait_until
 
 NAMENODES = {"nn1", "nn2", "nn3"}
@@ -19,21 +21,6 @@ VALUES_PAST_THE_LOG = 2_700  # More than the 128 MiB of log that is kept for a p
 @pytest.fixture
 def trio(start_cluster):
     return start_cluster(namenodes=3, block_size="1M")
-
-
-def wait_for_leader(cluster, followers=2):
-    def leader():
-        status = cluster.status()
-        roles = [node["role"] for node in status.get("namenodes", [])]
-        return roles.count("follower") == followers and status["leader"]
-
-    return wait_until(leader, f"a NameNode leads {followers} others")
-
-
-def restart_daemon(cluster, name, change_folder):
-    cluster.kill(name)
-    change_folder(cluster.path / name)
-    cluster.restart(name)
 
 
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP])
@@ -95,50 +82,42 @@ def test_wiped_member_joins_again(trio):
     (trio.mnt / "file").write_text("kept")
     leader = wait_for_leader(trio)
     wiped = min(NAMENODES - {leader})
-
-    def wipe(folder):
-        shutil.rmtree(folder)
-        run(*trio.nodes[wiped].argv, "--format")
-
-    restart_daemon(trio, wiped, wipe)
-    wait_until(lambda: "lost its folder" in trio.log(leader), "the leader notices")
+    wipe(trio, wiped)
+    wait_until(lambda: any("lost its folder" in trio.log(n) for n in NAMENODES), "it is noticed")
     wait_for_leader(trio)
     assert (trio.mount("B") / "file").read_text() == "kept"
 
 
-def count_until_refused(path):
-    """Set an attribute to ever higher numbers, and return the last one that there was room for."""
-    for number in range(VALUES_PAST_THE_LOG):
-        try:
-            os.setxattr(path, "user.count", LARGE_VALUE + b"%d" % number)
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
-            return number - 1
-    return pytest.fail("the disk never filled")
+def test_lock_survives_a_failover(trio):
+    b = trio.mount("B")
+    with (trio.mnt / "file").open("w") as held, (b / "file").open() as rival:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        trio.kill(wait_for_leader(trio))
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(rival, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        held.write("still mine")
+    assert (b / "file").read_text() == "still mine"
 
 
-@pytest.mark.root
-def test_full_disk_refuses_changes_until_there_is_space(cluster, a, workspace):
-    def move_to_a_small_disk(folder):
-        old = folder.rename(workspace.path / "old")
-        folder.mkdir()
-        run("mount", "-t", "tmpfs", "-o", "size=64M", "small", folder)
-        shutil.copytree(old, folder, dirs_exist_ok=True)
+def test_silent_client_is_expired_and_carries_on_with_no_remount(start_cluster):
+    cluster = start_cluster(lease_term="2s", client_timeout="8s")
+    a, b = cluster.mnt, cluster.mount("B")
+    held = os.open(b / "file", os.O_RDWR | os.O_CREAT)
+    fcntl.flock(held, fcntl.LOCK_EX)
+    os.write(held, b"synced")
+    os.fsync(held)
+    cluster.pause("B")
+    wait_for_log(cluster, "nn1", "expiring a client")
+    with (a / "file").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(", then taken over")
 
-    restart_daemon(cluster, "nn1", move_to_a_small_disk)
-    filler = cluster.path / "nn1/filler"
-    try:
-        (a / "file").write_text("kept")
-        run("dd", "if=/dev/zero", f"of={filler}", "bs=64K", status=1)
-        last = count_until_refused(a / "file")
-        assert (a / "file").read_text() == "kept"
-
-        filler.unlink()
-        wait_until(lambda: run("mkdir", a / "after", status=None).returncode == 0, "it has room")
-        cluster.restart("nn1")
-        b = cluster.mount("B")
-        assert os.getxattr(b / "file", "user.count") == LARGE_VALUE + b"%d" % last
-        assert (b / "after").is_dir()
-    finally:
-        run("umount", "--lazy", cluster.path / "nn1")
+    cluster.resume("B")
+    wait_for_log(cluster, "B", "locks are gone")
+    with pytest.raises(OSError, match=os.strerror(errno.EIO)):
+        os.write(held, b"under a lost lock")
+    with suppress(OSError):
+        os.close(held)
+    (b / "new").write_text("stored")
+    assert (b / "file").read_text() == "synced, then taken over"
+    assert (a / "new").read_text() == "stored"

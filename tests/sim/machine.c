@@ -83,7 +83,7 @@ void machine_start(Machine *machine)
     ServerOptions options = {
         .config = &machine->config,
         .dir = machine->dir,
-        .member = machine->host - world.hosts,
+        .address = world.settings.namenodes[machine->host - world.hosts],
     };
 
     if (machine->server) {

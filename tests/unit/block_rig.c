@@ -106,7 +106,7 @@ static void start_leader(Rig *rig)
     rig_apply(rig, &operation);
 
     BlockHooks hooks = {rig, on_propose, on_reply, on_command, on_purge_trash};
-    BlockLeadership terms = {.term = rig->term, .wall_ms = rig->now_ms, .seed = 1};
+    BlockLeadership terms = {.term = rig->term, .token_clock_ms = rig->now_ms, .seed = 1};
     rig->manager = block_manager_new(rig->state, &rig->settings, &hooks, &terms, rig->now_ms);
 }
 

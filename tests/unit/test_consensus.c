@@ -79,6 +79,8 @@ static void one_member_in_a_real_folder_leads_at_once_and_replays(void **state G
     applied_bytes = 0;
     options.position = position;
     options.address = "moved:1";
+    assert_null(consensus_open(path, &options, 0, NULL));
+    options.founders = (const char *[]){"moved:1", NULL};
     consensus = consensus_open(path, &options, 0, NULL);
     assert_true(consensus_run(consensus, 0, NULL) && consensus_can_read(consensus, 0));
     assert_int_equal(applied_bytes, CONSENSUS_ENTRY_MAX_BYTES - 1);

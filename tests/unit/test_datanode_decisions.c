@@ -41,6 +41,25 @@ static void folders_are_chosen_by_their_room(void **state G_GNUC_UNUSED)
     assert_int_equal(space_choose(rooms, 1, 10, 0), -1);
 }
 
+static void each_writer_leaves_room_for_later_ones(void **state G_GNUC_UNUSED)
+{
+    const SpaceWish stream = {.limit_bytes = 128 * MIB};
+    const SpaceWish pack = {.limit_bytes = 128 * MIB, .pack = true};
+    const SpaceWish waiting = {.limit_bytes = 128 * MIB, .least_bytes = 40 * MIB, .pack = true};
+    uint64_t room_bytes = 4 * GIB;
+
+    assert_int_equal(space_share(GIB, 1, &stream), 128 * MIB);
+    assert_int_equal(space_share(64 * MIB, 0, &pack), 4 * MIB);
+    assert_int_equal(space_share(64 * MIB, 0, &waiting), 40 * MIB);
+    assert_int_equal(space_share(CHUNK_BYTES, 0, &waiting), CHUNK_BYTES);
+    for (size_t others = 0; others < 500; others++) {
+        uint64_t share_bytes = space_share(room_bytes, others, &stream);
+
+        assert_in_range(share_bytes, MIB, room_bytes);
+        room_bytes -= share_bytes;
+    }
+}
+
 static void patience_shrinks_down_the_chain(void **state G_GNUC_UNUSED)
 {
     assert_int_equal(chain_patience_ms(3000, 2), 2000);
@@ -128,6 +147,7 @@ int main(void)
         cmocka_unit_test(clients_stop_short_of_the_reserve_and_copies_of_the_capacity),
         cmocka_unit_test(disk_that_others_fill_has_no_room),
         cmocka_unit_test(folders_are_chosen_by_their_room),
+        cmocka_unit_test(each_writer_leaves_room_for_later_ones),
         cmocka_unit_test(patience_shrinks_down_the_chain),
         cmocka_unit_test(scrub_pauses_add_up_to_a_round),
         cmocka_unit_test(tokens_expire_by_the_namenode_s_clock),

@@ -84,7 +84,7 @@ static uint64_t write_block(Store *store, uint64_t block_id, int packets)
     g_autoptr(Draft) draft = NULL;
     uint64_t durable = 0;
 
-    if (draft_begin_write(store, block_id, MIB, &draft) < 0) {
+    if (draft_begin_write(store, block_id, &(SpaceWish){.limit_bytes = MIB}, &draft) < 0) {
         return 0;
     }
     for (int i = 0; i < packets; i++) {
@@ -210,8 +210,9 @@ static void removal_ends_writes_and_copies_but_spares_a_later_copy(void **state)
     g_autoptr(Store) store = open_folders(path, NULL);
     Draft *write = NULL;
 
-    assert_int_equal(draft_begin_write(store, BLOCK, MIB, &write), 0);
-    assert_int_equal(draft_begin_write(store, BLOCK, MIB, &write), -EEXIST);
+    assert_int_equal(draft_begin_write(store, BLOCK, &(SpaceWish){.limit_bytes = MIB}, &write), 0);
+    assert_int_equal(draft_begin_write(store, BLOCK, &(SpaceWish){.limit_bytes = MIB}, &write),
+                     -EEXIST);
     assert_int_equal(append(write), 0);
     Draft *early = draft_claim_copy(store, BLOCK);
     assert_int_equal(draft_begin_copy(early, PACKET_BYTES), 0);
@@ -242,7 +243,8 @@ static void full_folder_refuses_clients_and_takes_copies(void **state)
     g_autoptr(Draft) copy = draft_claim_copy(store, BLOCK + 1);
     int status;
 
-    assert_int_equal(draft_begin_write(store, BLOCK, 128 * MIB, &write), 0);
+    assert_int_equal(
+        draft_begin_write(store, BLOCK, &(SpaceWish){.limit_bytes = 128 * MIB}, &write), 0);
     assert_int_equal(store_usage(store, arena)->used_bytes, space_footprint(0));
     while ((status = append(write)) == 0) {
     }
