@@ -205,7 +205,7 @@ static void add_any_change(Client *client, Request *request)
         add_change(request, ASH__CHANGE__KIND_RENAME)->rename = rename;
     } else if (choice < 9) {
         Ash__Link *link = BODY(request, link);
-        *link = (Ash__Link){link->base, pick_recent(client, true), dir, name};
+        *link = (Ash__Link){link->base, pick_recent(client, true), .dir = dir, .name = name};
         add_change(request, ASH__CHANGE__KIND_LINK)->link = link;
     } else {
         add_commit(request, pick_recent(client, one_in(2)));
