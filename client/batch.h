@@ -46,6 +46,7 @@ typedef struct {
 
     /* commit.c's. */
     bool frozen;
+    bool cancelled;
     uint64_t since_ms; /* When it was begun, then when it was frozen. */
     uint64_t number;
     GList link;

@@ -153,10 +153,22 @@ static const char *explain(int status)
         return "another client changed the file while this one was out of touch";
     case ASH__STATUS__STATUS_EXPIRED:
         return "this client's session ended";
+    case ECANCELED:
+        return "a write that came before its removal was lost";
     case ETIMEDOUT:
         return "the NameNode, or too many DataNodes, stayed out of reach for io_timeout";
     default:
         return g_strerror(-client_errno(status));
+    }
+}
+
+/* A removal that was queued behind a write may be of the original, now that the copy is "made". */
+static void cancel_removals(const Lane *lane)
+{
+    for (const GList *link = lane->batches.head; link != NULL; link = link->next) {
+        Batch *batch = link->data;
+
+        batch->cancelled = batch->kind == BATCH_UNLINK;
     }
 }
 
@@ -177,6 +189,9 @@ static void fail_first(Ashlar *fs, Lane *lane, int status)
         fs->unreported_error = inode->error;
     }
 
+    if (first->kind != BATCH_UNLINK) {
+        cancel_removals(lane);
+    }
     recall_inode(fs, inode);
     while (inode->batches.length > 0) {
         const Batch *batch = g_queue_peek_head(&inode->batches);
@@ -278,6 +293,9 @@ static size_t choose_group(const Lane *lane)
          link = link->next) {
         const Batch *batch = link->data;
 
+        if (batch->cancelled) {
+            break;
+        }
         count++;
         bytes += batch->bytes;
         ranges += rangemap_count(&batch->ranges);
@@ -307,6 +325,11 @@ static void send_group(Ashlar *fs, Lane *lane, size_t count)
 static int sync_and_send(Ashlar *fs, Lane *lane, const Wait *wait)
 {
     size_t count = choose_group(lane);
+
+    if (count == 0) {
+        fail_first(fs, lane, -ECANCELED);
+        return -ECANCELED;
+    }
     g_autoptr(GPtrArray) pieces = pieces_of(lane, count);
     int result = wait_check(wait);
 

@@ -1,6 +1,7 @@
 """A mount with write_behind returns early, and still commits in order."""
 
 import os
+import time
 from contextlib import suppress
 
 import pytest
@@ -83,6 +84,21 @@ def test_file_whose_writes_were_lost_replaces_nothing(start_cluster):
     settle(behind)
     # On a slow machine, the commit may have come before the pause.
     assert (cluster.mnt / "f").read_text() in ("old\n", "new\n")
+
+
+def test_original_stays_when_its_copy_is_lost(start_cluster):
+    cluster = start_cluster(datanodes=1, replication=1, min_replication=1, io_timeout="5s")
+    behind = cluster.mount("behind", "write_behind")
+    run("sh", "-ec", "mkdir d; echo only >d/original; sync d/original; ls -la d", cwd=behind)
+    with suppress(OSError):
+        with (behind / "d/copy").open("wb", 0) as file:
+            file.write(b"only\n")
+            cluster.pause("dn1")
+        time.sleep(1)  # So that the removal is not in the same commit, which would fail whole.
+        (behind / "d/original").unlink()
+    settle(behind / "d")
+    cluster.resume("dn1")
+    assert "only\n" in [path.read_text() for path in (cluster.mnt / "d").iterdir()]
 
 
 @pytest.mark.root
