@@ -48,6 +48,7 @@ char *command_quote(const char *text);
 /* "" for one, else "s". */
 const char *command_plural(uint64_t count);
 
+int command_cp(Invocation *call);
 int command_enroll(Invocation *call);
 int command_fsck(Invocation *call);
 int command_hadoop_conf(Invocation *call);

@@ -10,3 +10,4 @@ bin_ashlar_SOURCES += %D%/namenode.c %D%/recover.c
 bin_ashlar_LDADD = cli/map/libmap.la $(client_libs) $(JANSSON_LIBS)
 
 include cli/map/local.mk
+include cli/copy/local.mk

@@ -19,6 +19,7 @@ static const Command commands[] = {
     {"status", NULL, 0, 0, "Show the cluster's nodes and health", command_status},
     {"locate", "PATH", 1, 1, "Show which nodes hold each part of a file", command_locate},
     {"fsck", "[PATH]", 0, 1, "Check that every block has all its replicas", command_fsck},
+    {"cp", "SRC... DEST", 2, G_MAXINT, "Copy files and trees in or out, in parallel", command_cp},
     {"splits", "PATH...", 1, G_MAXINT, "Show how files divide into tasks, and where those lie",
      command_splits},
     {"map", NULL, 0, 0, "Run a map and reduce job of shell commands", command_map},

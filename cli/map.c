@@ -187,7 +187,7 @@ static int run(Request *request, const char *config_option)
     g_autoptr(GError) error = NULL;
     g_autoptr(Place) place = place_open(request->given.inputs[0], config_option, &error);
     g_autoptr(Plan) plan = plan_new();
-    g_autofree char *name = g_path_get_basename(request->given.output);
+    g_autofree char *name = place_name(request->given.output);
 
     if (place == NULL || make_plan(request, place, plan, &error) < 0) {
         return program_fail("%s", error->message);

@@ -162,6 +162,11 @@ char *place_parent(const char *operand)
                : g_steal_pointer(&parent);
 }
 
+char *place_name(const char *operand)
+{
+    return g_path_get_basename(operand + place_is_cluster_path(operand));
+}
+
 int place_make_parent(Place *place, const char *operand, uint64_t *dir, GError **error)
 {
     g_autofree char *parent = place_parent(operand);

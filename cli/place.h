@@ -26,7 +26,7 @@ void place_close(Place *place);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Place, place_close)
 
 /* Finds a further operand, which must be in the same cluster. A symbolic link at the end of a
- * cluster path is followed only if `follow` says so. */
+ * cluster path is followed only if `follow` says so. `error` must not be NULL. */
 int place_find(Place *place, const char *operand, bool follow, AshlarAttr *attr, GError **error);
 
 /* Whether an existing operand is in some cluster. */
@@ -43,8 +43,9 @@ int place_splits(Place *place, const char *operand, bool whole_files, AshlarSpli
  * thread. */
 const AshlarCaller *place_user(void);
 
-/* The folder above an operand. The caller frees it. */
+/* The folder above an operand, and its name there ("/" for a root). The caller frees them. */
 char *place_parent(const char *operand);
+char *place_name(const char *operand);
 
 /* A text attribute of a local path, or NULL with errno set. The caller frees it. */
 char *place_read_attribute(const char *path, const char *name);

@@ -78,6 +78,7 @@ def test_output_is_never_replaced(a, command):
     assert "already exists" in refusal(*command, "--mapper", f"touch {a}/ran")
     assert sorted(os.listdir(a)) == ["in", "out"]
     assert os.listdir(a / "out") == []
+    assert "already exists" in refusal(*command[:-1], ":/", "--mapper", "cat")
 
 
 def test_bad_inputs_are_named(cluster, a, workspace):
