@@ -5,6 +5,7 @@ root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 plain_build=$root/build
 sanitized_build=$root/build-sanitize
 threads_build=$root/build-threads
+interop_dir=$plain_build/interop
 lint_venv=$plain_build/venv
 # Not the first one on PATH, which may not see Debian's packages.
 python=/usr/bin/python3

@@ -20,3 +20,7 @@ TESTS += $(map_tests)
 tests_unit_test_map_gunzip_LDADD = $(map_test_libs)
 tests_unit_test_map_plan_LDADD = $(map_test_libs)
 tests_unit_test_map_sorter_LDADD = $(map_test_libs)
+
+EXTRA_DIST += examples/dask_words.py examples/matvec examples/ray_words.py examples/wordcount \
+	tests/interop/requirements.txt
+include python/local.mk

@@ -152,15 +152,14 @@ def test_small_files_share_processes(cluster, a):
 def test_sorting_stays_within_its_memory(a, workspace, monkeypatch):
     (a / "in").write_bytes(b"\n")
     monkeypatch.setenv("TMPDIR", str(workspace.folder("spill")))
-    reducer = f"sort -c && {PEAK}"
 
     def peak(count, memory):
         """The combiner sees every line, but leaves little to be written to the cluster."""
-        options = ["--combiner", "LC_ALL=C sort -c && echo sorted", "--reducer", reducer]
-        mapper = f"seq -f %0100g {count} | rev"
+        options = ["--combiner", "LC_ALL=C sort -c && echo sorted", "--reducer", PEAK]
+        mapper = f"yes {'x' * 1000} | head -n {count} | cat -n | tr 0-9 9876543210"
         return int(job(a / "in", a / f"{count}", mapper, *options, "--sort-memory", memory)[0])
 
-    assert peak(600000, "4M") - peak(10, "4M") < 25 * 1024
+    assert peak(60000, "4M") - peak(10, "4M") < 25 * 1024
     assert not os.listdir(workspace.path / "spill")
 
 

@@ -4,10 +4,10 @@ import gzip
 import json
 import os
 
-import ashlar
 import pytest
-from ashlar.placement import Placement, Task, Worker
 
+import ashlar
+from ashlar.placement import Placement, Task, Worker
 from harness.files import MIB, random_bytes
 from harness.jobs import parts, prose
 from harness.programs import ASHLAR, run
