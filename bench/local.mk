@@ -1,4 +1,4 @@
-EXTRA_DIST += %D%/README.md %D%/hosts %D%/measure \
+EXTRA_DIST += %D%/README.md %D%/hosts %D%/measure %D%/faults %D%/local_cluster.py \
 	%D%/inputs.py %D%/machine.py %D%/report.py %D%/workloads.py \
 	%D%/peers/adapter.sh %D%/peers/ashlar %D%/peers/glusterfs %D%/peers/local \
 	%D%/peers/moosefs %D%/peers/seaweedfs
@@ -16,3 +16,7 @@ bench: all
 	ASHLAR_PREFIX='$(bench_stage)$(exec_prefix)' \
 		$(srcdir)/%D%/measure ashlar $(BENCH_PEERS) --json bench.json $(BENCH_FLAGS)
 	rm -rf '$(bench_stage)'
+
+.PHONY: bench-faults
+bench-faults: all tests/cluster/library_client
+	$(srcdir)/%D%/faults --build . $(BENCH_FLAGS)
