@@ -31,6 +31,7 @@ static Node *root;
 static bool failed;
 static uint64_t changes_left = UINT64_MAX;
 static GQueue held = G_QUEUE_INIT;
+static GPtrArray *listings; /* Owns them, since an unmount can overtake their release. */
 
 static Node *node_of(fuse_ino_t ino)
 {
@@ -214,6 +215,7 @@ static void on_opendir(fuse_req_t request, fuse_ino_t ino, struct fuse_file_info
         fuse_add_direntry(request, (char *)listing->data + listing->len - size, size, name,
                           &attributes, listing->len);
     }
+    g_ptr_array_add(listings, listing);
     file->fh = (uintptr_t)listing;
     fuse_reply_open(request, file);
 }
@@ -234,7 +236,7 @@ static void on_readdir(fuse_req_t request, fuse_ino_t ino G_GNUC_UNUSED, size_t 
 static void on_releasedir(fuse_req_t request, fuse_ino_t ino G_GNUC_UNUSED,
                           struct fuse_file_info *file)
 {
-    g_byte_array_unref(listing_of(file));
+    g_ptr_array_remove_fast(listings, listing_of(file));
     fuse_reply_err(request, 0);
 }
 
@@ -324,8 +326,10 @@ int main(int argc, char **argv)
         return 1;
     }
     root = node_new(S_IFDIR | 0700);
+    listings = g_ptr_array_new_with_free_func((GDestroyNotify)g_byte_array_unref);
     int status = fuse_session_loop(session);
     fuse_session_unmount(session);
     fuse_session_destroy(session);
+    g_ptr_array_unref(listings);
     return status != 0;
 }
