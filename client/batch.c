@@ -184,8 +184,10 @@ Ash__Change *batch_to_wire(const Batch *batch, Arena *arena)
         Ash__Change *removal =
             wire_unlink(arena, batch->dir->ino, batch->name, S_ISDIR(meta->mode), meta->ctime);
 
-        /* If the lease has lapsed, the name may be another client's file by now. */
+        /* If the lease has lapsed, the name may hold another client's work by now. */
         removal->unlink->ino = batch->inode->ino;
+        removal->unlink->checks_version = !batch->insists;
+        removal->unlink->version = batch->base_version;
         return removal;
     }
     Ash__Change *change =

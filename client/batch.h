@@ -26,6 +26,8 @@ typedef struct {
     Inode *inode;
     Inode *dir; /* With `name`, what is created or unlinked. */
     char *name;
+    uint64_t connection; /* On which this client held the directory then. */
+    bool insists;        /* Unlink it even if it has been written since. */
 
     uint32_t fields; /* Ash__Field bits. */
     bool chose_times;

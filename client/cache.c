@@ -177,6 +177,11 @@ bool cache_vouch_names(Cache *cache, const Inode *dir, uint64_t now_ms)
     return dir->unborn || use_watch(find_watch(cache, dir->ino), now_ms);
 }
 
+uint64_t cache_connection(const Cache *cache)
+{
+    return cache->connection;
+}
+
 void cache_reconnect(Cache *cache, uint64_t used_ms, Arena *arena, Ash__Hello *hello)
 {
     GHashTableIter iter;

@@ -96,6 +96,9 @@ void cache_apply(Cache *cache, const Ash__Reply *reply, uint64_t now_ms);
 void cache_recall(Cache *cache, const Ash__Recall *recall);
 void cache_forget(Inode *inode);
 
+/* Counts the connections. No lease has lapsed while it stays the same. */
+uint64_t cache_connection(const Cache *cache);
+
 /* Recalls may have been missed: nothing is fresh any more. Keeps, and adds to the HELLO, the
  * watches that were vouched for since `used_ms`. */
 void cache_reconnect(Cache *cache, uint64_t used_ms, Arena *arena, Ash__Hello *hello);

@@ -114,6 +114,7 @@ void commit_name(Ashlar *fs, enum batch_kind kind, Inode *dir, const char *name,
     batch->kind = kind;
     batch->dir = cache_pin(fs->cache, dir->ino);
     batch->name = g_strdup(name);
+    batch->connection = cache_connection(fs->cache);
     directory_begin_local(cache_names(fs->cache, dir), name, creates ? inode->ino : 0);
 
     if (creates) {
@@ -230,6 +231,19 @@ static GPtrArray *pieces_of(const Lane *lane, size_t count)
     return pieces;
 }
 
+/* While this client holds the directory, only those who had a file open can write it, and that
+ * does not stop its removal. Returns whether the lane's first batch is to be sent again. */
+static bool insist(Ashlar *fs, Lane *lane, int status)
+{
+    Batch *first = g_queue_peek_head(&lane->batches);
+
+    if (status != -ASH__STATUS__STATUS_CONFLICT || first->kind != BATCH_UNLINK || first->insists) {
+        return false;
+    }
+    first->insists = first->connection == cache_connection(fs->cache);
+    return first->insists;
+}
+
 static void take_results(Ashlar *fs, Lane *lane, size_t count, const Ash__Reply *reply)
 {
     /* They stay pinned until the reply has been applied to them. */
@@ -254,7 +268,7 @@ static void take_results(Ashlar *fs, Lane *lane, size_t count, const Ash__Reply 
     if (status == -ASH__STATUS__STATUS_SEALED) {
         g_autoptr(GPtrArray) pieces = pieces_of(lane, count - inodes->len);
         writer_refused(fs->writer, (Piece **)pieces->pdata, pieces->len);
-    } else if (status != 0) {
+    } else if (status != 0 && !insist(fs, lane, status)) {
         fail_first(fs, lane, status);
     }
     for (unsigned i = 0; i < inodes->len; i++) {

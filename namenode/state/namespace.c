@@ -92,7 +92,8 @@ int namespace_unlink(Apply *apply, const Ash__Unlink *removal)
         status = directory_find(apply->state, &dir, removal->name, &entry);
     }
     if (status == 0 && removal->ino != 0 && entry.child.ino != 0 &&
-        entry.child.ino != removal->ino) {
+        (entry.child.ino != removal->ino ||
+         (removal->checks_version && entry.child.version != removal->version))) {
         status = -ASH__STATUS__STATUS_CONFLICT;
     }
     if (status == 0) {

@@ -188,3 +188,24 @@ def test_interrupted_change_stays_ahead_of_later_ones(start_cluster, workspace):
     cluster.resume("B")
     assert later.wait() == 0
     assert (b / "f").read_text() == "second"
+
+
+def test_paused_mount_does_not_remove_what_another_has_closed(start_cluster):
+    cluster = start_cluster(lease_term="1s")
+    a, b = cluster.mount("A", "write_behind"), cluster.mnt
+    names = ("rewritten", "replaced")
+    (a / "d").mkdir()
+    for name in names:
+        (a / "d" / name).write_text("old")
+    run("sync", a / "d")
+    for name in names:
+        (a / "d" / name).unlink()
+    cluster.pause("A")
+
+    (b / "d/rewritten").write_text("from B")
+    (b / "d/new").write_text("from B")
+    (b / "d/new").rename(b / "d/replaced")
+    cluster.resume("A")
+    run("sync", a / "d", status=None)  # It fails, unless A committed before it was paused.
+    for mount in (a, b):
+        assert [(mount / "d" / name).read_text() for name in names] == ["from B"] * 2

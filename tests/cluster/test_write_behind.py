@@ -115,3 +115,18 @@ def test_umount_waits_for_what_is_queued(start_cluster, workspace):
     assert umount.wait() == 0
     assert (cluster.mnt / "d/last").read_text() == "text"
     assert cluster.nodes["behind"].wait() == 0
+
+
+def test_file_is_removed_although_another_mount_is_writing_it(cluster, a):
+    behind = cluster.mount("behind", "write_behind")
+    for i in range(5):
+        (behind / f"d{i}").mkdir()
+        # It is opened elsewhere, since a lookup in the folder would end the lease on that.
+        (a / f"log{i}").touch()
+        with (a / f"log{i}").open("ab", 0) as log:
+            (behind / f"log{i}").rename(behind / f"d{i}/log")
+            (behind / f"d{i}/log").unlink()
+            log.write(b"text")
+            os.fsync(log.fileno())
+            run("sync", behind / f"d{i}")
+        assert os.listdir(a / f"d{i}") == []
