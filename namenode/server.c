@@ -19,6 +19,9 @@
 
 #define FULL_WARNING_MS 60000
 
+/* If every disk is full, the leadership moves about this often. */
+#define FULL_HANDOVER_MS 10000
+
 struct Server {
     const Config *config;
     char *address; /* As the other NameNodes spell it. */
@@ -35,6 +38,7 @@ struct Server {
     uint64_t download_min_index;
     uint64_t next_tick_ms;
     uint64_t next_full_warning_ms;
+    uint64_t next_full_handover_ms;
     uint64_t stop_ms; /* DEADLINE_NEVER until it is asked to stop. */
     bool stopped;
     GError *failure;
@@ -260,6 +264,9 @@ static void report_full_disk(Server *server)
         server->next_full_warning_ms = clock_deadline(FULL_WARNING_MS);
         log_error("the disk of %s is full: free some space on it, or delete files",
                   server->storage->dir->path);
+    }
+    if (clock_now_ms() >= server->next_full_handover_ms) {
+        server->next_full_handover_ms = clock_deadline(FULL_HANDOVER_MS);
         consensus_transfer(server->storage->consensus, NULL, clock_now_ms());
     }
 }

@@ -159,9 +159,11 @@ static void malformed_operations_are_refused(void **unused G_GNUC_UNUSED)
 
 static void a_new_leader_keeps_the_key_and_the_root(void **unused G_GNUC_UNUSED)
 {
+    apply(OPERATION(TOKEN_CLOCK_MS, .token_clock_ms = 77));
     apply(OPERATION(LEADERSHIP, .leadership = MESSAGE(Leadership, leadership, .epoch = 4,
                                                       .token_key = text("new"), .root_uid = 5)));
     assert_memory_equal(state_token_key(fixture.state).data, "key", 3);
+    assert_int_equal(state_token_clock_ms(fixture.state), 77);
     assert_int_equal(attr_of(ROOT)->uid, 0);
     assert_int_equal(allocate_block() >> 32, 4);
 }
