@@ -417,8 +417,24 @@ static void apply_maps(Cache *cache, const Ash__Reply *reply)
     }
 }
 
+static void forget_everything(Cache *cache)
+{
+    GHashTableIter iter;
+    Watch *watch = NULL;
+
+    g_hash_table_iter_init(&iter, cache->watches);
+    while (g_hash_table_iter_next(&iter, NULL, (void **)&watch)) {
+        watch->serial = watch->serial != 0 ? ++cache->last_serial : 0;
+    }
+}
+
 void cache_apply(Cache *cache, const Ash__Reply *reply, uint64_t now_ms)
 {
+    /* A replay does not say what changed, and the change may have been applied only after this
+     * connection's first reads. No recall comes for a client's own change. */
+    if (reply->replayed) {
+        forget_everything(cache);
+    }
     for (size_t i = 0; i < reply->n_attrs; i++) {
         apply_attr(cache, reply->attrs[i], reply->index, now_ms);
     }

@@ -169,6 +169,21 @@ static void a_reconnect_forgets_everything_but_claims_recent_watches(void **stat
     assert_int_equal(late.n_watches, 0);
 }
 
+static void a_replayed_change_leaves_nothing_fresh(void **state)
+{
+    Fixture *fixture = *state;
+    Ash__Reply replay = ASH__REPLY__INIT;
+
+    reply_file(fixture, FILE_INO, 1, true, 1000);
+    replay.replayed = true;
+    cache_apply(fixture->cache, &replay, 1000);
+    assert_false(cache_is_fresh(fixture->cache, file(fixture)));
+    assert_false(knows_name(fixture));
+
+    reply_file(fixture, FILE_INO, 2, true, 1000);
+    assert_true(cache_is_fresh(fixture->cache, file(fixture)) && knows_name(fixture));
+}
+
 static void memory_is_bounded_and_pinned_inodes_stay(void **state)
 {
     Fixture *fixture = *state;
@@ -192,6 +207,7 @@ int main(void)
         TEST(a_watch_is_kept_while_the_kernel_may_rely_on_it),
         TEST(a_grant_that_crosses_a_release_is_not_believed),
         TEST(a_reconnect_forgets_everything_but_claims_recent_watches),
+        TEST(a_replayed_change_leaves_nothing_fresh),
         TEST(memory_is_bounded_and_pinned_inodes_stay),
     };
 
