@@ -8,19 +8,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ashlar.worker import Installation, run_task
 
-CLIENT_PORT = "10001"
 # On top of the locality wait, since a node may first have to start a worker process.
 START_SECONDS = 5
 
 
 class Ray:
     def __init__(self, address: str, locality_wait: float) -> None:
-        through_client = address.endswith(f":{CLIENT_PORT}")
-        ray.init(
-            f"ray://{address}" if through_client else address,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-        )
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         self._patience = locality_wait + START_SECONDS
         self._task = ray.remote(run_task)
         self._probe = ray.remote(lambda: None)

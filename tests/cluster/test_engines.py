@@ -1,4 +1,4 @@
-"""Map jobs on Dask, with a worker and a DataNode on each of three hosts."""
+"""Map jobs on Dask and Ray, with a worker and a DataNode on each of three hosts."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from harness.engines import PYTHON, Dask
+from harness.engines import PYTHON, Dask, Ray
 from harness.files import MIB
 from harness.hosts import HostCluster
 from harness.jobs import WORDCOUNT, counted_by_coreutils, output_lines, processes_with, prose
@@ -20,7 +20,7 @@ NAMES = ["h1", "h2", "h3"]
 SHARE = 3 * MIB
 
 
-@pytest.fixture(params=[Dask], ids=["dask"])
+@pytest.fixture(params=[Dask, Ray], ids=["dask", "ray"])
 def start_engine(request, workspace, hosts):
     engines = []
 
