@@ -226,3 +226,10 @@ void __wrap_g_atomic_rc_box_release(gpointer box)
 {
     __wrap_g_atomic_rc_box_release_full(box, NULL);
 }
+
+/* The first GError allocates a lock inside GLib, and publishes it where the sanitizer cannot see.
+ */
+__attribute__((constructor)) static void make_first_error(void)
+{
+    g_error_free(g_error_new_literal(G_FILE_ERROR, 0, ""));
+}
