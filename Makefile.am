@@ -23,7 +23,6 @@ TESTS =
 
 include common/local.mk
 include proto/local.mk
-include proto/leader.mk
 include namenode/raft/local.mk
 include namenode/state/local.mk
 include namenode/blocks/local.mk

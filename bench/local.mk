@@ -1,4 +1,4 @@
-EXTRA_DIST += %D%/README.md %D%/hosts %D%/measure %D%/faults %D%/local_cluster.py \
+EXTRA_DIST += %D%/README.md %D%/hosts %D%/measure %D%/faults %D%/map %D%/local_cluster.py \
 	%D%/inputs.py %D%/machine.py %D%/report.py %D%/workloads.py \
 	%D%/peers/adapter.sh %D%/peers/ashlar %D%/peers/glusterfs %D%/peers/local \
 	%D%/peers/moosefs %D%/peers/seaweedfs

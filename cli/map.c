@@ -167,6 +167,7 @@ static int run_job(Request *request, Place *place, const Plan *plan, Output *out
                          : engine_new_python(request->given.engine, place->config->dir,
                                              request->locality_wait_ms, &error);
     if (engine == NULL) {
+        g_assert(error != NULL);
         return program_fail("%s", error->message);
     }
     g_autoptr(Job) job = job_new(place->fs, &request->spec, plan, engine, request->attempts);

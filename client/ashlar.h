@@ -80,7 +80,7 @@ typedef struct {
 } AshlarOptions;
 
 /* Starts threads, so fork before this. On failure *message, to be freed with free(), says why. */
-int ashlar_connect(const AshlarOptions *options, Ashlar **fs, char **message);
+int ashlar_connect(const AshlarOptions *options, Ashlar **result, char **message);
 
 /* Commits what is pending, closes any files still open and frees fs. Returns the first error. */
 int ashlar_disconnect(Ashlar *fs);
@@ -113,8 +113,8 @@ int ashlar_unlink(Ashlar *fs, const AshlarCaller *caller, uint64_t dir, const ch
 int ashlar_rmdir(Ashlar *fs, const AshlarCaller *caller, uint64_t dir, const char *name);
 
 /* flags: 0, RENAME_NOREPLACE or RENAME_EXCHANGE. */
-int ashlar_rename(Ashlar *fs, const AshlarCaller *caller, uint64_t from_dir, const char *from_name,
-                  uint64_t to_dir, const char *to_name, unsigned flags);
+int ashlar_rename(Ashlar *fs, const AshlarCaller *caller, uint64_t from_ino, const char *from_name,
+                  uint64_t to_ino, const char *to_name, unsigned flags);
 
 /* Make durable every entry created in the directory so far. */
 int ashlar_sync_dir(Ashlar *fs, const AshlarCaller *caller, uint64_t dir);

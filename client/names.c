@@ -177,7 +177,7 @@ int ashlar_publish(AshlarFile *file, const AshlarCaller *caller, uint64_t dir_in
     } else if (result == 0) {
         result = replace ? check_removal(&op, dir, old) : -EEXIST;
     }
-    if (result < 0) {
+    if (result != 0) {
         return result;
     }
     link.ino = file->inode->ino;
@@ -220,7 +220,7 @@ static int remove_name(Ashlar *fs, const AshlarCaller *caller, uint64_t dir_ino,
     }
     result = result ?: lookup_child(&op, dir, name, &inode);
     result = result ?: inode != NULL ? check_removal(&op, dir, inode) : -ENOENT;
-    if (result < 0) {
+    if (result != 0) {
         return result;
     }
     if (directory != S_ISDIR(inode->meta.mode)) {

@@ -220,7 +220,7 @@ static int send_change(Op *op, Remote *remote, Barrier *barrier)
     changes.n_changes = 1;
     changes.changes = &remote->change;
     changes.keep_created = true;
-    if (remote->want_directory && !first->exclusive && first->changing == 1) {
+    if (remote->want_directory && first != NULL && !first->exclusive && first->changing == 1) {
         changes.want_directory = first->ino;
     }
     request.body_case = ASH__REQUEST__BODY_CHANGES;

@@ -12,7 +12,7 @@ typedef struct Draft Draft;
 
 /* Creates an empty replica whose name is durable, and sets room aside for it. -EEXIST if the block
  * has one here. */
-int draft_begin_write(Store *store, uint64_t block_id, const SpaceWish *wish, Draft **draft);
+int draft_begin_write(Store *store, uint64_t block_id, const SpaceWish *wish, Draft **result);
 
 /* Does not block. From now on, removing the block ends this copy. NULL if one is under way. */
 Draft *draft_claim_copy(Store *store, uint64_t block_id);

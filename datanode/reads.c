@@ -86,7 +86,7 @@ int reads_serve_read(Caller *caller, Tasks *tasks, ReplicaFile *file, const Fram
     const Ash__Read *read = caller_unpack(caller, request, &ash__read__descriptor, &error);
     Frame reply = {.op = request->op, .flags = FRAME_REPLY, .id = request->id};
     TokenGrant grant = {0};
-    struct iovec part;
+    struct iovec part = {0};
 
     if (!read || check_read(caller, read, &grant, &error) < 0) {
         return caller_refuse(caller, request, error, 0, 0);

@@ -249,7 +249,7 @@ static void stay(Uplink *uplink)
     while (!parts_stopping(uplink->parts, 0) && step(uplink, &error) == 0) {
         arena_reset(uplink->arena);
     }
-    if (!parts_stopping(uplink->parts, 0)) {
+    if (error != NULL && !parts_stopping(uplink->parts, 0)) {
         log_warning("lost the NameNode at %s: %s", leader, error->message);
     }
 }

@@ -44,7 +44,7 @@ int attributes_set_permission(Request *request)
 
     int result = request_permission(request, &values.st_mode)
                      ?: paths_find(request, request->target.path, &attr);
-    if (result < 0) {
+    if (result != 0) {
         return result;
     }
     /* The client can neither see nor set this bit, and chmod(1) keeps it too. */

@@ -153,7 +153,7 @@ static int survey_file(Request *request, Describer describe, json_t **list, Ashl
     int result = request_number(request, "offset", 0, INT64_MAX, &offset);
     result = result ?: request_number(request, "length", 0, INT64_MAX, &length);
     result = result ?: paths_find_file(request, request->target.path, R_OK, attr);
-    if (result < 0) {
+    if (result != 0) {
         return result;
     }
     g_autoptr(GHashTable) spelled = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
@@ -189,7 +189,7 @@ int locations_get_located_blocks(Request *request)
     AshlarAttr attr;
 
     int result = survey_file(request, describe_located_block, &list, &attr);
-    if (result < 0) {
+    if (result != 0) {
         return result;
     }
     return reply_json(request, json_pack("{s{sI sb sb sO}}", "LocatedBlocks", "fileLength",

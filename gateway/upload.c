@@ -95,7 +95,7 @@ static int check_create(Request *request, Upload *upload)
         return request_fail(request, ENOENT, "The parent of %s does not exist", path);
     }
     result = result ?: paths_look(request, &upload->place, &old);
-    if (result < 0) {
+    if (result != 0) {
         return result == -ENOENT ? paths_check_making(request, path) : result;
     }
     if (S_ISDIR(old.stat.st_mode) || !upload->overwrite) {
@@ -123,7 +123,7 @@ int upload_create(Request *request)
     AshlarAttr draft;
 
     int result = parse_create(request, upload) ?: check_create(request, upload);
-    if (result < 0 || !redirect_was_followed(request)) {
+    if (result != 0 || !redirect_was_followed(request)) {
         return result ?: redirect_reply(request);
     }
     result = paths_make_place(request, request->target.path, PARENT_MODE, &upload->place);
@@ -131,7 +131,7 @@ int upload_create(Request *request)
         result
             ?: ashlar_create_unnamed(request->fs, upload->caller, upload->place.dir.stat.st_ino,
                                      upload->mode, &upload->draft, &draft);
-    if (result < 0) {
+    if (result != 0) {
         return result;
     }
     upload->draft_ino = draft.stat.st_ino;

@@ -27,6 +27,7 @@ static void raise_file_limit(void)
 
 static void on_bus_error(int number G_GNUC_UNUSED)
 {
+    // NOLINTNEXTLINE(bugprone-signal-handler): it only loops over a system call.
     files_write(STDERR_FILENO, unreadable_store, strlen(unreadable_store));
     _exit(EXIT_FAILURE);
 }

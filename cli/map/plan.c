@@ -118,7 +118,8 @@ void plan_group(Plan *plan, enum grouping grouping, uint64_t task_bytes)
 
         do {
             task.bytes += task.splits[task.split_count++]->length;
-        } while (++at < plan->splits->len &&
+            at++;
+        } while (at < plan->splits->len &&
                  can_join(&task, plan->splits->pdata[at], grouping, task_bytes));
         task.hosts = main_hosts(&task);
         g_array_append_val(plan->tasks, task);

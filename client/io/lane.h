@@ -151,7 +151,7 @@ bool lane_arrange(Lane *lane, uint64_t now_ms);
 
 /* ---- driver.c: sending and receiving */
 
-void driver_run(void *lane, void *writer);
+void driver_run(void *data /* Lane */, void *user_data /* Writer */);
 
 /* Have the lane's thread look for work. */
 void driver_wake(Lane *lane);
@@ -161,4 +161,4 @@ bool driver_lead(Lane *lane);
 
 /* ---- opener.c: new blocks. Takes the lock itself. */
 
-void opener_run(void *lane, void *writer);
+void opener_run(void *data /* Lane */, void *user_data /* Writer */);

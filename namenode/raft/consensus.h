@@ -74,48 +74,48 @@ Consensus *consensus_open(const char *path, const struct consensus_options *opti
                           uint64_t now_ms, GError **error);
 
 /* Calls no callback: cookies that are still out stay with the caller. */
-void consensus_free(Consensus *consensus);
+void consensus_free(Consensus *self);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Consensus, consensus_free)
 
 /* Fire timers, sync the log, apply what is committed, and do a bounded amount of housekeeping.
  * False means that the disk failed or is damaged. That is final, as a failed sync cannot be
  * retried: report the error and stop. A full disk is not such a failure. */
-bool consensus_run(Consensus *consensus, uint64_t now_ms, GError **error);
+bool consensus_run(Consensus *self, uint64_t now_ms, GError **error);
 
 /* When consensus_run() is next due; in the past if there is work now. Any call may change it. */
-uint64_t consensus_deadline(const Consensus *consensus);
+uint64_t consensus_deadline(const Consensus *self);
 
 /* Log a copy of `data`. On 0, a cookie that is not NULL comes back once, by `apply` or `abandon`.
  * Otherwise nothing was logged: -EPERM if not leading, -EMSGSIZE, -EAGAIN while too many entries
  * await a majority, -ENOSPC until there is space or a checkpoint frees some of the log, or -EIO. */
-int consensus_propose(Consensus *consensus, const void *data, size_t size, void *cookie,
+int consensus_propose(Consensus *self, const void *data, size_t size, void *cookie,
                       uint64_t now_ms);
 
 /* Take a message from a peer that is authenticated as a node. Returns 0, -EBADMSG if it is
  * malformed, -EPROTONOSUPPORT if it is of a newer version, or -EXDEV if it is of another group. */
-int consensus_receive(Consensus *consensus, const void *data, size_t size, uint64_t now_ms);
+int consensus_receive(Consensus *self, const void *data, size_t size, uint64_t now_ms);
 
 /* Whether the store is certain to be current, so that a read may be answered from it. A leader that
  * is asked renews its lease: hold the read, and ask again after each consensus_run(). */
-bool consensus_can_read(Consensus *consensus, uint64_t now_ms);
+bool consensus_can_read(Consensus *self, uint64_t now_ms);
 
 /* Where the store stands, inside `apply` counting the entry in hand. The caller unrefs it. It also
  * moves with the log's own entries: checkpoint when consensus_applied_index() has changed. */
-GBytes *consensus_position(const Consensus *consensus);
-uint64_t consensus_applied_index(const Consensus *consensus);
+GBytes *consensus_position(const Consensus *self);
+uint64_t consensus_applied_index(const Consensus *self);
 
 /* The index in a position, or 0 if it is malformed. */
 uint64_t consensus_position_index(GBytes *position);
 
 /* The store is durable at `position`, so the log before it may go. */
-void consensus_checkpointed(Consensus *consensus, GBytes *position, uint64_t now_ms);
+void consensus_checkpointed(Consensus *self, GBytes *position, uint64_t now_ms);
 
 /* Answer `fetch` with the position in the installed copy, or with NULL if the store is as it was.
  * After NULL, `fetch` is called again in a while. */
-void consensus_fetched(Consensus *consensus, GBytes *position, uint64_t now_ms);
+void consensus_fetched(Consensus *self, GBytes *position, uint64_t now_ms);
 
 /* The address of the member that is believed to lead, or NULL. Valid until the next call. */
-const char *consensus_leader(const Consensus *consensus);
+const char *consensus_leader(const Consensus *self);
 
 struct consensus_member {
     uint64_t id;
@@ -126,7 +126,7 @@ struct consensus_member {
 };
 
 /* Lists the members as of the last applied entry, and returns their number. */
-size_t consensus_members(const Consensus *consensus, uint64_t now_ms,
+size_t consensus_members(const Consensus *self, uint64_t now_ms,
                          struct consensus_member members[CONSENSUS_MEMBERS_MAX]);
 
 /* These start a change; watch consensus_members() for the outcome. Each returns 0, -EPERM if not
@@ -134,19 +134,19 @@ size_t consensus_members(const Consensus *consensus, uint64_t now_ms,
 
 /* Add the running NameNode at `address`, if it answers within ten seconds. It votes once it has
  * caught up. -EEXIST if it is a member, -EINVAL for a bad address, -E2BIG if the group is full. */
-int consensus_add(Consensus *consensus, const char *address, uint64_t now_ms);
+int consensus_add(Consensus *self, const char *address, uint64_t now_ms);
 
 /* -ENOENT if it is no member, -EINVAL if it is the leader (transfer first), -EHOSTUNREACH if the
  * rest would lack a reachable majority, or -ENOSPC. */
-int consensus_remove(Consensus *consensus, const char *address, uint64_t now_ms);
+int consensus_remove(Consensus *self, const char *address, uint64_t now_ms);
 
 /* Hand over to `address`, or to the best placed voter if NULL. Leadership ends at once, and comes
  * back if the other does not take over. -ENOENT if there is no such other voter, -EHOSTUNREACH if
  * it is silent. */
-int consensus_transfer(Consensus *consensus, const char *address, uint64_t now_ms);
+int consensus_transfer(Consensus *self, const char *address, uint64_t now_ms);
 
 /* Steps down, so that the next leader's term is above `term`. Does nothing if not leading. */
-void consensus_pass_term(Consensus *consensus, uint64_t term, uint64_t now_ms);
+void consensus_pass_term(Consensus *self, uint64_t term, uint64_t now_ms);
 
 /* The disk is short of space: from now on, keep none of the log for peers that lag. */
-void consensus_spare_disk(Consensus *consensus);
+void consensus_spare_disk(Consensus *self);

@@ -5,7 +5,7 @@
 #include "namenode/state/tables.h"
 
 int content_commit(Apply *apply, const Ash__Commit *commit);
-int content_clone(Apply *apply, const Ash__Clone *clone, uint64_t *done_bytes);
+int content_clone(Apply *apply, const Ash__Clone *request, uint64_t *done_bytes);
 
 /* Passes over any move that no longer fits. */
 int content_swap(Apply *apply, const Ash__Swap *swap);

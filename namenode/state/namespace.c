@@ -52,7 +52,7 @@ int namespace_link(Apply *apply, const Ash__Link *link)
     if (status == 0) {
         status = find_link_entry(apply, link, &inode, &dir, &entry);
     }
-    if (status < 0) {
+    if (status != 0) {
         return status;
     }
     if (S_ISDIR(inode.mode) || !may_link_to(apply->actor, &inode)) {

@@ -221,7 +221,9 @@ def test_bytes_that_were_cut_off_or_overwritten_stay_hidden(cluster, conf, namen
         file.write("public")
         file.truncate(12)
     reply = namenode.ask("MAP", f"map {{ ino: {path.stat().st_ino} length: 12 }}")[1]
-    places = re.findall(r'offset: (\d+)\s+length: \d+\s+(?:nodes.*\s+)+live.*\s+token: (".*")', reply)
+    places = re.findall(
+        r'offset: (\d+)\s+length: \d+\s+(?:nodes.*\s+)+live.*\s+token: (".*")', reply
+    )
 
     def read(offset, token):
         place = f"offset: {int(offset) // CHUNK_BYTES * CHUNK_BYTES} length: {CHUNK_BYTES}"

@@ -28,6 +28,7 @@ __attribute__((constructor)) static void map_skew(void)
     skew_seconds = mapped;
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc uses reserved names.
 int clock_gettime(clockid_t clock, struct timespec *now)
 {
     int status = (int)syscall(SYS_clock_gettime, clock, now);
@@ -58,3 +59,4 @@ time_t time(time_t *copy)
     }
     return now.tv_sec;
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -168,7 +168,7 @@ void fuzz_set_up(void)
     for (unsigned restart = 0; restart < 2; restart++) {
         g_autoptr(GBytes) position = run(fake, NULL, 9);
         g_assert(position);
-        for (uint8_t how = 0; how <= (RESEALED | TRIMMED); how++) {
+        for (unsigned how = 0; how <= (RESEALED | TRIMMED); how++) {
             seed_folder(fake, NULL, how);
             seed_folder(fake, position, how);
         }

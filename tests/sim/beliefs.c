@@ -8,9 +8,11 @@
  * one tick of it, and clocks drift. */
 #define EXPIRY_SLACK_MS 700
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments make up a declaration.
 #define EACH(Type, item, array)                                                                    \
     for (Type *item = (Type *)(array)->data, *item##_end = item ? item + (array)->len : NULL;      \
          item != item##_end; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 #define REMOVE(Type, item, array) g_array_remove_index_fast(array, (item) - (Type *)(array)->data)
 
 const Cached *beliefs_cached(const Client *client, const Fact *fact)

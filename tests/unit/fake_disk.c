@@ -59,7 +59,10 @@ void fake_disk_cut_power(FakeDisk *fake, GRand *random)
 static bool faults(Disk *disk)
 {
     FakeDisk *fake = disk->context;
-    return fake->calls_until_fault > 0 && --fake->calls_until_fault == 0;
+    if (fake->calls_until_fault > 0) {
+        return --fake->calls_until_fault == 0;
+    }
+    return false;
 }
 
 static FakeFile *file_of(Disk *disk, int handle)

@@ -31,7 +31,10 @@ int __wrap_fsync(int fd);
 static bool faulty(void)
 {
     errno = fault_code;
-    return calls_to_fault > 0 && --calls_to_fault == 0;
+    if (calls_to_fault > 0) {
+        return --calls_to_fault == 0;
+    }
+    return false;
 }
 
 int __wrap_files_pwrite(int fd, const void *bytes, size_t size, off_t offset)
