@@ -18,5 +18,5 @@ bench: all
 	rm -rf '$(bench_stage)'
 
 .PHONY: bench-faults
-bench-faults: all tests/cluster/library_client
+bench-faults: all tests/library/library_client
 	$(srcdir)/%D%/faults --build . $(BENCH_FLAGS)

@@ -14,7 +14,7 @@ NAMENODE = BUILD / "bin/ashlar-namenode"
 DATANODE = BUILD / "bin/ashlar-datanode"
 GATEWAY = BUILD / "bin/ashlar-gateway"
 MOUNT = BUILD / "sbin/mount.ashlar"
-LIBRARY_CLIENT = BUILD / "tests/cluster/library_client"
+LIBRARY_CLIENT = BUILD / "tests/library/library_client"
 PROGRAMS = (ASHLAR, NAMENODE, DATANODE, GATEWAY, MOUNT)
 
 NOBODY = pwd.getpwnam("nobody")
